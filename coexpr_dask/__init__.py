@@ -1,0 +1,37 @@
+"""Gene co-expression analysis at whole-genome size. Names are imported when first used."""
+
+import importlib
+from typing import Any
+
+from coexpr_dask._version import __version__
+
+_HOMES = {
+    "errors": "CoexprError InputError StoreError DamagedStoreError ResourceError",
+    "simulate": "simulate_species",
+    "io.ingest": "ingest read_expression",
+    "io.expression": "Expression",
+    "io.orthologs": "read_orthologs",
+    "similarity.api": "calculate_similarity calculate_pcc_mr calculate_mi_clr open_similarity",
+    "similarity.network": "Similarity",
+    "similarity.cache": "cache_list cache_clear",
+    "conservation.ccs": "calculate_ccs",
+    "conservation.ors": "calculate_ors test_ors_significance summarize_conservation",
+    "conservation.multicopy": "handle_multicopy_orthologs collapse_orthologs",
+    "conservation.controls": "split_half saturation compare_methods",
+    "conservation.comparison": "Comparison",
+    "report.figures": "plot_logors plot_ccs_background plot_by_type plot_by_copy_number plot_pair plot_species "
+    "plot_split_half plot_saturation plot_methods",
+    "jobs.compare": "compare plan_comparison",
+}
+_HOME_OF = {name: module for module, names in _HOMES.items() for name in names.split()}
+__all__ = ["__version__", *_HOME_OF]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOME_OF:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOME_OF[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,20 @@
+"""The one way in which kernels are compiled."""
+
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar
+
+import numba
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def kernel(function: Callable[P, R]) -> Callable[P, R]:
+    """Compile serially and without the GIL: Dask supplies the threads.
+
+    Numba's cache does not notice changes in other files, so a kernel's callees belong in its own file.
+    """
+    try:
+        return numba.njit(nogil=True, error_model="numpy", cache=True)(function)
+    except RuntimeError:  # neither the package nor the home folder is writable
+        return numba.njit(nogil=True, error_model="numpy")(function)

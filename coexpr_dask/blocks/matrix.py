@@ -1,0 +1,170 @@
+"""All block I/O: a two-dimensional Zarr array whose chunks are read and written one by one.
+
+zarr-python writes the metadata, but passes every chunk through one thread and reads a missing one as zeros.
+A chunk here is just its bytes and their CRC-32C, so tasks handle the files themselves.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import google_crc32c
+import numpy as np
+import zarr
+from numcodecs import Zstd
+from numpy.typing import NDArray
+
+from coexpr_dask.blocks.files import replacing
+from coexpr_dask.errors import DamagedStoreError, StoreError
+
+ALL = slice(None)
+_CHECKSUM_BYTES = 4
+_ZSTD_LEVEL = -1  # shrinks expression about as much as level 1, and reads it back several times faster
+
+
+@dataclass(frozen=True)
+class TiledMatrix:
+    """A location and a shape, cheap to send to a worker. A tile is one Zarr chunk."""
+
+    path: Path
+    shape: tuple[int, int]
+    tile: tuple[int, int]
+    dtype: np.dtype[Any]
+    build: str  # tells this array from another one made later in the same place
+    compressed: bool = False
+
+    @property
+    def grid(self) -> tuple[int, int]:
+        return math.ceil(self.shape[0] / self.tile[0]), math.ceil(self.shape[1] / self.tile[1])
+
+    @property
+    def tile_bytes(self) -> int:
+        return math.prod(self.tile) * self.dtype.itemsize
+
+    @property
+    def disk_bytes(self) -> int:
+        return math.prod(self.grid) * (self.tile_bytes + 4096)
+
+    def span(self, axis: int, block: int) -> slice:
+        return slice(block * self.tile[axis], min((block + 1) * self.tile[axis], self.shape[axis]))
+
+    def create(self) -> "TiledMatrix":
+        (self.path / "c").mkdir(parents=True, exist_ok=True)
+        self._marker.touch()
+        return self
+
+    def declare(self, dimensions: tuple[str, str], attributes: dict[str, Any] | None = None) -> None:
+        """Write the metadata that makes the chunks an array to Zarr and xarray."""
+        compressors = [zarr.codecs.ZstdCodec(level=_ZSTD_LEVEL)] if self.compressed else []
+        (self.path / "zarr.json").unlink(missing_ok=True)
+        zarr.create_array(
+            self.path,
+            shape=self.shape,
+            chunks=self.tile,
+            dtype=self.dtype,
+            fill_value=np.nan if self.dtype.kind == "f" else np.iinfo(self.dtype).max,
+            compressors=[*compressors, zarr.codecs.Crc32cCodec()],
+            dimension_names=dimensions,
+            attributes=attributes,
+            zarr_format=3,
+        )
+
+    def write_tile(self, row: int, column: int, values: NDArray[Any]) -> None:
+        if values.shape != self._tile_shape(row, column) or values.dtype != self.dtype:
+            raise ValueError(f"Tile {row}/{column} of {self.path} cannot hold {values.dtype} {values.shape}")
+        self._require_same_build()
+        if values.shape != self.tile:  # Zarr stores edge chunks at full size
+            values = np.pad(values, [(0, full - size) for full, size in zip(self.tile, values.shape, strict=True)])
+        payload = np.ascontiguousarray(values).reshape(-1).view(np.uint8)
+        if self.compressed:
+            payload = np.frombuffer(Zstd(_ZSTD_LEVEL).encode(payload), np.uint8)
+        chunk = self._chunk(row, column)
+        chunk.parent.mkdir(exist_ok=True)
+        with replacing(chunk) as partial, partial.open("wb") as file:
+            file.write(payload.data)
+            file.write(_checksum(payload))
+
+    def write_rows(self, row: int, values: NDArray[Any]) -> None:
+        """Write a whole row block."""
+        for column in range(self.grid[1]):
+            self.write_tile(row, column, values[:, self.span(1, column)])
+
+    def read_tile(self, row: int, column: int) -> NDArray[Any]:
+        chunk = self._chunk(row, column)
+        try:
+            stored = np.fromfile(chunk, np.uint8)
+        except FileNotFoundError:
+            raise damaged(chunk, "is missing") from None
+        finally:
+            self._require_same_build()
+        payload = stored[:-_CHECKSUM_BYTES]
+        if not payload.size or stored[-_CHECKSUM_BYTES:].tobytes() != _checksum(payload):
+            raise damaged(chunk, "is cut short or fails its checksum")
+        if self.compressed:
+            payload = np.frombuffer(Zstd().decode(payload), np.uint8)
+        if payload.size != self.tile_bytes:
+            raise damaged(chunk, "has the wrong length")
+        height, width = self._tile_shape(row, column)
+        return payload.view(self.dtype).reshape(self.tile)[:height, :width]
+
+    def intact(self, row: int, column: int) -> bool:
+        try:
+            self.read_tile(row, column)
+        except DamagedStoreError:
+            return False
+        return True
+
+    def delete_tile(self, row: int, column: int) -> None:
+        self._require_same_build()
+        self._chunk(row, column).unlink(missing_ok=True)
+
+    def read(self, rows: slice | NDArray[np.intp] = ALL, columns: slice = ALL) -> NDArray[Any]:
+        """Return a range or a list of rows, touching only the tiles that hold them."""
+        height = len(range(self.shape[0])[rows]) if isinstance(rows, slice) else len(rows)
+        out = np.empty((height, len(range(self.shape[1])[columns])), self.dtype)
+        for row, rows_in, rows_out in self._pieces(0, rows):
+            for column, columns_in, columns_out in self._pieces(1, columns):
+                out[rows_out, columns_out] = self.read_tile(row, column)[rows_in, columns_in]
+        return out
+
+    def _pieces(self, axis: int, wanted: slice | NDArray[np.intp]) -> Iterator[tuple[int, Any, Any]]:
+        """Yield each block that is needed, the places within it, and their places in the result."""
+        size = self.tile[axis]
+        if isinstance(wanted, slice):
+            start, stop, _ = wanted.indices(self.shape[axis])
+            for block in range(start // size, math.ceil(stop / size)):
+                low, high = max(start, block * size), min(stop, (block + 1) * size)
+                yield block, slice(low - block * size, high - block * size), slice(low - start, high - start)
+        else:
+            blocks = wanted // size
+            for block in np.unique(blocks).tolist():
+                places = np.flatnonzero(blocks == block)
+                yield block, wanted[places] - block * size, places
+
+    def _tile_shape(self, row: int, column: int) -> tuple[int, int]:
+        rows, columns = self.span(0, row), self.span(1, column)
+        return rows.stop - rows.start, columns.stop - columns.start
+
+    def _chunk(self, row: int, column: int) -> Path:
+        return self.path / f"c/{row}/{column}"
+
+    @property
+    def _marker(self) -> Path:
+        return self.path / f"build-{self.build}"
+
+    def _require_same_build(self) -> None:
+        if not self._marker.exists():
+            raise StoreError(
+                f"{self.path} was removed or replaced after it was opened, or lies on a disk that this worker "
+                "cannot see. Open it again; on a cluster, keep stores and scratch on a shared disk."
+            )
+
+
+def damaged(chunk: Path, fault: str) -> DamagedStoreError:
+    return DamagedStoreError(f"Chunk {chunk} {fault}. Delete the store or use --overwrite to build it again.")
+
+
+def _checksum(payload: NDArray[np.uint8]) -> bytes:
+    return google_crc32c.value(payload).to_bytes(_CHECKSUM_BYTES, "little")

@@ -1,0 +1,119 @@
+"""How much memory and disk a job may use, and the block size that follows."""
+
+import os
+import shutil
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+from dask.utils import parse_bytes
+
+from coexpr_dask.errors import InputError, ResourceError
+
+# The interpreter, libraries, compiled kernels and gene tables of one process.
+PROCESS_BYTES = 400_000_000
+_SMALLEST_BUDGET = PROCESS_BYTES + 50_000_000
+_BLOCKS_PER_THREAD = 4
+
+
+@dataclass(frozen=True)
+class MemoryPlan:
+    """``threads`` tasks run at once and share ``pool`` bytes; no one task may pass ``largest_task``."""
+
+    threads: int
+    pool: int
+    largest_task: int
+
+    @classmethod
+    def for_process(cls, threads: int, memory: int | str | None) -> "MemoryPlan":
+        if memory is None:
+            budget = max(_SMALLEST_BUDGET, min(1_000_000_000 + 250_000_000 * threads, memory_limit() * 3 // 4))
+        else:
+            budget = min(parse_memory(memory), max(_SMALLEST_BUDGET, memory_limit()))
+        return cls(threads, budget - PROCESS_BYTES, budget - PROCESS_BYTES)
+
+    def concurrency(self, task_bytes: int, what: str) -> int:
+        """Return how many such tasks fit at once."""
+        if task_bytes > self.largest_task:
+            raise ResourceError(
+                f"One task of '{what}' needs {format_bytes(task_bytes)}, but may use "
+                f"{format_bytes(self.largest_task)}. Raise --memory (on a cluster, the workers' memory per thread) "
+                f"to {format_bytes(task_bytes + PROCESS_BYTES)} or more."
+            )
+        return max(1, min(self.threads, self.pool // max(task_bytes, 1)))
+
+    def block_size(self, length: int, task_bytes: Callable[[int], int], *, largest: int = 1024) -> int:
+        """Return the largest block that fits in memory and keeps every thread busy."""
+        size = largest
+        while size > 256 and (
+            task_bytes(size) * self.threads > self.pool or size * self.threads * _BLOCKS_PER_THREAD > length
+        ):
+            size //= 2
+        # Smaller blocks make so many files that idle threads are the better trade.
+        while size > 64 and task_bytes(size) > self.largest_task:
+            size //= 2
+        return min(size, length)
+
+    def rows_at_once(self, block: int, row_bytes: int) -> int:
+        """Return how much of a stored row block a task should hold: all of it, unless memory is short."""
+        while block > 16 and block * row_bytes * self.threads > self.pool:
+            block = (block + 1) // 2
+        return block
+
+
+def parse_memory(memory: int | str) -> int:
+    try:
+        budget = parse_bytes(memory)
+    except ValueError:
+        raise InputError(f"Cannot read the memory budget {memory!r}. Write it like 2GB or 800MB.") from None
+    if budget < _SMALLEST_BUDGET:
+        raise ResourceError(
+            f"A memory budget of {format_bytes(budget)} is too small: the least is {format_bytes(_SMALLEST_BUDGET)}. "
+            "Give it with a unit, like 2GB."
+        )
+    return budget
+
+
+def memory_limit() -> int:
+    """Return the least of the machine's memory, the container's limit and the SLURM job's."""
+    limits = [psutil.virtual_memory().total]
+    for name in ("memory.max", "memory/memory.limit_in_bytes"):
+        cgroup = Path("/sys/fs/cgroup", name)
+        if cgroup.exists() and (text := cgroup.read_text().strip()).isdigit():
+            limits.append(int(text))
+    per_cpu = int(os.environ.get("SLURM_MEM_PER_CPU", 0)) * int(os.environ.get("SLURM_CPUS_ON_NODE", 1))
+    if mebibytes := int(os.environ.get("SLURM_MEM_PER_NODE", per_cpu)):
+        limits.append(mebibytes << 20)
+    return min(limits)
+
+
+def require_disk(needs: Iterable[tuple[Path, int]]) -> None:
+    """Refuse unless each file system has room for everything that is headed for it."""
+    totals: Counter[int] = Counter()
+    for path, size in needs:
+        folder = next(place for place in (path, *path.parents) if place.exists())
+        device = folder.stat().st_dev
+        totals[device] += size
+        free = shutil.disk_usage(folder).free
+        if totals[device] > free:
+            raise ResourceError(
+                f"Too little disk: {path} needs {format_bytes(totals[device])}, and {format_bytes(free)} is free. "
+                "Free some space or choose another place."
+            )
+
+
+def folder_bytes(path: Path) -> int:
+    return sum(file.stat().st_size for file in path.rglob("*") if file.is_file())
+
+
+def format_bytes(size: float) -> str:
+    """Use decimal units, as the memory option does."""
+    if size >= 1e9:
+        return f"{size / 1e9:,.2f} GB"
+    return f"{size / 1e6:.0f} MB" if size >= 1e6 else f"{size / 1e3:.0f} kB"
+
+
+def spans(length: int, step: int) -> list[slice]:
+    return [slice(start, min(start + step, length)) for start in range(0, length, step)]

@@ -1,0 +1,39 @@
+"""The command line: flags in, one library call, a summary out.
+
+The library is imported inside each command, so that help is instant.
+"""
+
+import sys
+
+import click
+
+from coexpr_dask._version import __version__
+from coexpr_dask.cli import conservation, stores
+from coexpr_dask.errors import CoexprError
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise
+        except (CoexprError, OSError) as error:
+            click.echo(f"Error: {error}", err=True)
+            sys.exit(2)
+        except KeyboardInterrupt:
+            click.echo("\nInterrupted. Run the same command again to resume.", err=True)
+            sys.exit(130)
+
+
+@click.group(
+    cls=_Commands,
+    commands=[*conservation.COMMANDS, *stores.COMMANDS],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+@click.version_option(__version__, prog_name="coexpr-dask")
+def main() -> None:
+    """Gene co-expression analysis at whole-genome size. Try: coexpr-dask demo"""

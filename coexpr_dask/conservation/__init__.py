@@ -1,0 +1,1 @@
+"""Conservation of co-expression between species: CCS, ORS and what is built on them."""

@@ -1,0 +1,131 @@
+"""The co-expression correlation score of ortholog pairs (Grønvold and Hvidsten 2017)."""
+
+import logging
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Unpack
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from coexpr_dask.blocks.engine import Engine, Resources
+from coexpr_dask.blocks.scratch import Scratch
+from coexpr_dask.conservation.background import genome_background
+from coexpr_dask.conservation.columns import without_results
+from coexpr_dask.conservation.matching import GeneSet, Matched, match
+from coexpr_dask.conservation.profiles import reference_profiles, score_pairs
+from coexpr_dask.errors import require_choice
+from coexpr_dask.io.orthologs import GENES, read_orthologs
+from coexpr_dask.names import DIAGONAL_RULES
+from coexpr_dask.similarity.api import as_similarity
+from coexpr_dask.similarity.network import Similarity
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Scores:
+    table: pd.DataFrame
+    random_ccs: NDArray[np.float64]  # of orthologs with genes drawn from the whole other genome
+
+
+def calculate_ccs(
+    sim_sp1: Any,
+    sim_sp2: Any,
+    orthologs: Any,
+    use_only_1to1: bool = True,
+    *,
+    handle_self_diagonal: str = "mean",
+    genome_background: bool = True,
+    **resources: Unpack[Resources],
+) -> pd.DataFrame:
+    """Score each ortholog pair whose genes are both in the networks.
+
+    Parameters
+    ----------
+    sim_sp1, sim_sp2
+        Similarity handles, or the paths of their stores. Only row blocks that hold a reference gene are read.
+    orthologs
+        A file or DataFrame. Columns besides ``gene_sp1``, ``gene_sp2`` and ``type`` are carried through.
+    use_only_1to1
+        Take the 1:1 pairs as the reference, rather than all pairs.
+    handle_self_diagonal
+        Where a gene meets itself among the references: put the ``mean`` of its other values there, drop that
+        reference from both profiles (``na``), or keep it (``none``).
+    genome_background
+        Also rank each pair among all genes of the other species. This gives the directional genome ORS, ``pvalue``
+        and the best matches, and takes most of the time.
+    """
+    networks = [as_similarity(sim_sp1), as_similarity(sim_sp2)]
+    matched = match_networks(networks, orthologs, use_only_1to1)
+    return score(networks, matched, Engine(**resources), handle_self_diagonal, genome_background).table
+
+
+def match_networks(networks: Sequence[Similarity], orthologs: Any, use_only_1to1: bool = True) -> Matched:
+    species = [GeneSet.of(network, f"network {number}") for number, network in enumerate(networks, 1)]
+    return match(read_orthologs(orthologs, genes=[one.all_ids() for one in species]), species, use_only_1to1)
+
+
+def score(
+    networks: Sequence[Similarity],
+    matched: Matched,
+    engine: Engine,
+    diagonal: str = "mean",
+    with_background: bool = True,
+    *,
+    scratch_parent: Path | None = None,
+    journals: Path | None = None,
+    n_random: int = 0,
+) -> Scores:
+    require_choice("handle_self_diagonal", diagonal, DIAGONAL_RULES)
+    table = without_results(matched.pairs)
+    genes, references = (
+        [network.genes.get_indexer(pairs[column]) for network, column in zip(networks, GENES, strict=True)]
+        for pairs in (table, matched.references)
+    )
+    beside = networks[0].path.parent
+    with Scratch(scratch_parent or engine.scratch_parent(beside if os.access(beside, os.W_OK) else None)) as scratch:
+        profiles = [
+            reference_profiles(network.matrix, rows, diagonal == "none", scratch / f"panel{side}", engine)
+            for side, (network, rows) in enumerate(zip(networks, references, strict=True))
+        ]
+        scores, random = score_pairs(profiles, _with_random_pairs(networks, genes, n_random), scratch, engine).split(
+            len(table)
+        )
+        table["CCS"] = scores.ccs_without_diagonal if diagonal == "na" else scores.ccs
+        table["n_ref"] = len(matched.references)
+        if flat := table["CCS"].isna().sum():
+            log.warning("%s pairs have no CCS: a gene's similarity is the same to every reference", f"{flat:,}")
+        if with_background:
+            orders = [network.id_order for network in networks]
+            forward, backward = genome_background(profiles, genes, scores, orders, scratch, journals, engine)
+            table["genome_ORS_sp1_to_sp2"] = forward.share_at_most
+            table["genome_ORS_sp2_to_sp1"] = backward.share_at_most
+            table["pvalue"] = (forward.share_at_least + backward.share_at_least) / 2
+            if "n_candidates" in table:  # a pair chosen as the best of k has had k chances
+                chances = pd.to_numeric(table["n_candidates"], errors="coerce").fillna(1).clip(lower=1)
+                table["pvalue"] = (table["pvalue"] * chances).clip(upper=1)
+            for name, found, side in (("sp2", forward, 1), ("sp1", backward, 0)):
+                best = networks[side].genes[np.argsort(orders[side])[found.best_gene]]
+                has_profile = ~np.isnan(scores.norms[1 - side][genes[1 - side]])
+                table[f"best_match_{name}"] = np.where(has_profile, best, None)
+                table[f"best_match_{name}_CCS"] = np.where(has_profile, found.best_ccs.astype(np.float64), np.nan)
+            table.attrs["pvalue_floor"] = sum(1 / network.shape[0] for network in networks) / 2
+    return Scores(table, random)
+
+
+def _with_random_pairs(
+    networks: Sequence[Similarity], genes: Sequence[NDArray[np.intp]], count: int
+) -> list[NDArray[np.intp]]:
+    """Append pairs of an ortholog and any gene of the other species, half for each species, drawn by id."""
+    rng = np.random.default_rng(0)
+    drawn = []
+    for side, network in enumerate(networks):
+        by_id = np.argsort(network.id_order)
+        scored = by_id[np.sort(network.id_order[genes[side]])]
+        parts = [rng.choice(scored, count // 2), rng.choice(by_id, count // 2)]
+        drawn.append(np.concatenate([genes[side], *(parts[::-1] if side else parts)]))
+    return drawn

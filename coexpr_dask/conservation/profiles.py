@@ -1,0 +1,122 @@
+"""The reference rows of a similarity store, and the CCS of given pairs from one pass over them."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from coexpr_dask.blocks.engine import Engine
+from coexpr_dask.blocks.journal import Arrays, load_arrays, save_arrays
+from coexpr_dask.blocks.matrix import TiledMatrix
+from coexpr_dask.blocks.plan import require_disk, spans
+from coexpr_dask.conservation.kernels import sum_columns, sum_pairs
+
+Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Profiles:
+    """One species' reference rows. They are the first rows of ``matrix``, in the references' order."""
+
+    matrix: TiledMatrix
+    own: NDArray[np.int64]  # each reference's own column, which is left out of the sums; -1 to keep it
+
+
+@dataclass(frozen=True)
+class PairScores:
+    ccs: Floats  # with each gene's diagonal at its mean, or as it is if the profiles keep it
+    ccs_without_diagonal: Floats  # with those references dropped from both profiles
+    means: Sequence[Floats]  # of every gene's profile, in each species
+    norms: Sequence[Floats]  # of the centred profiles; NaN for a flat one
+
+    def split(self, count: int) -> "tuple[PairScores, Floats]":
+        """Return the scores of the first pairs, and the CCS of the rest."""
+        first = dataclasses.replace(self, ccs=self.ccs[:count], ccs_without_diagonal=self.ccs_without_diagonal[:count])
+        return first, self.ccs[count:]
+
+
+def reference_profiles(
+    matrix: TiledMatrix, rows: NDArray[np.intp], keep_diagonal: bool, panel_path: Path, engine: Engine
+) -> Profiles:
+    """Use the store itself if it begins with the references; otherwise gather them into a scratch panel."""
+    own = np.full(len(rows), -1) if keep_diagonal else rows.astype(np.int64)
+    if np.array_equal(rows, np.arange(len(rows))):
+        return Profiles(matrix, own)
+    panel = dataclasses.replace(matrix, path=panel_path, shape=(len(rows), matrix.shape[1]))
+    require_disk([(panel.path, panel.disk_bytes)])
+    task_bytes = (panel.grid[0] + 3) * panel.tile_bytes
+    engine.run("gather references", _Gather(matrix, rows, panel.create()), range(panel.grid[1]), task_bytes=task_bytes)
+    return Profiles(panel, own)
+
+
+@dataclass(frozen=True)
+class _Gather:
+    matrix: TiledMatrix
+    rows: NDArray[np.intp]
+    panel: TiledMatrix
+
+    def __call__(self, column: int) -> None:
+        strip = self.matrix.read(self.rows, self.matrix.span(1, column))
+        for row in range(self.panel.grid[0]):
+            self.panel.write_tile(row, column, strip[self.panel.span(0, row)])
+
+
+def score_pairs(
+    profiles: Sequence[Profiles], genes: Sequence[NDArray[np.intp]], scratch: Path, engine: Engine
+) -> PairScores:
+    """Correlate the profiles of ``genes[0][k]`` and ``genes[1][k]`` for every k."""
+    matrices = [one.matrix for one in profiles]
+    n_ref = len(profiles[0].own)
+    shared = scratch / "pairs.npz"
+    save_arrays(shared, {"genes": np.array(genes, np.uint32), "own": [one.own for one in profiles]})
+    row_bytes = sum(matrix.shape[1] * matrix.dtype.itemsize for matrix in matrices)
+    pair_bytes = 64 * len(genes[0]) + 2 * max(matrix.tile_bytes for matrix in matrices)
+    block = max(matrix.tile[0] for matrix in matrices)
+    height = engine.plan.rows_at_once(block, row_bytes + pair_bytes // block)
+    totals: Arrays = {}
+
+    def add(sums: Arrays) -> None:
+        for name, values in sums.items():
+            totals[name] = totals.get(name, 0) + values
+
+    task_bytes = height * row_bytes + pair_bytes
+    engine.run("ccs", _SumRows(matrices, shared), spans(n_ref, height), task_bytes=task_bytes, collect=add)
+
+    xy, dropped, *dropped_sums = totals["pairs"]
+    n = n_ref - dropped
+    means, norms, kept_sums, kept_norms = [], [], [], []
+    for side, one in enumerate(profiles):
+        total, squares = totals[f"genes{side}"]
+        count = n_ref - np.bincount(one.own[one.own >= 0], minlength=len(total))
+        means.append(total / np.maximum(count, 1))
+        norms.append(_norm(total, squares, count))
+        kept_sums.append(total[genes[side]] - dropped_sums[2 * side])
+        kept_norms.append(_norm(kept_sums[side], squares[genes[side]] - dropped_sums[2 * side + 1], n))
+    (x, y), mean_x, mean_y = kept_sums, means[0][genes[0]], means[1][genes[1]]
+    # A diagonal set to the mean adds nothing to the covariance, so both rules sum over the same references.
+    ccs = (xy - mean_x * y - mean_y * x + n * mean_x * mean_y) / (norms[0][genes[0]] * norms[1][genes[1]])
+    without = (xy - x * y / np.maximum(n, 1)) / (kept_norms[0] * kept_norms[1])
+    return PairScores(ccs.clip(-1, 1), without.clip(-1, 1), means, norms)
+
+
+def _norm(total: Floats, squares: Floats, count: NDArray[np.number]) -> Floats:
+    spread = squares - total**2 / np.maximum(count, 1)
+    return np.sqrt(np.where(spread > 1e-13 * squares, spread, np.nan))
+
+
+@dataclass(frozen=True)
+class _SumRows:
+    matrices: Sequence[TiledMatrix]
+    shared: Path
+
+    def __call__(self, references: slice) -> Arrays:
+        shared = load_arrays(self.shared)
+        owns = [own[references] for own in shared["own"]]
+        rows = [matrix.read(references) for matrix in self.matrices]
+        for block, own in zip(rows, owns, strict=True):
+            block[np.flatnonzero(own >= 0), own[own >= 0]] = 0
+        pairs = sum_pairs(rows[0], rows[1], owns[0], owns[1], *shared["genes"])
+        return {"pairs": pairs, "genes0": sum_columns(rows[0]), "genes1": sum_columns(rows[1])}

@@ -1,0 +1,1 @@
+"""Users' files and objects to checked ones; result tables to files."""

@@ -1,0 +1,61 @@
+"""What the text of a cell means."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Iterable
+
+MISSING = frozenset({"", "NA", "N/A", "n/a", "#N/A", "na", "NaN", "nan", "NULL", "null", "None", "<NA>"})
+_PLAIN = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|inf|infinity|nan)", re.IGNORECASE | re.ASCII)
+_GROUPED = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+([^\d{mark}]\d+)?") for mark in ".,"}
+_OTHER_MARK = {".": ",", ",": "."}
+_INVISIBLE = "\ufeff\u200b"
+
+
+def parse_number(cell: str, decimal: str = ".", grouped: bool = False) -> float | None:
+    """Return NaN for a gap and None for text. With ``grouped``, the other mark may separate thousands."""
+    cell = cell.strip().replace("\N{MINUS SIGN}", "-")
+    if cell in MISSING:
+        return math.nan
+    other = _OTHER_MARK[decimal]
+    if other in cell:
+        if not (grouped and _GROUPED[other].fullmatch(cell)):
+            return None
+        cell = cell.replace(other, "")
+    cell = cell.replace(decimal, ".")
+    return float(cell) if _PLAIN.fullmatch(cell) else None
+
+
+def is_number(cell: str) -> bool:
+    """Say whether the cell is a number under either decimal mark."""
+    return cell not in MISSING and any(parse_number(cell, mark, True) is not None for mark in ".,")
+
+
+def number_format(cells: Iterable[str], decimal: str | None) -> tuple[str, bool] | None:
+    """Return the decimal mark and whether thousands are grouped, or None if cells like 1,234 leave it open."""
+    numbers = [cell for cell in cells if is_number(cell)]
+    marked = {mark: [cell for cell in numbers if mark in cell] for mark in ".,"}
+    if decimal:
+        return decimal, bool(marked[_OTHER_MARK[decimal]])
+    fitting = [
+        mark for mark in ".," if all(parse_number(cell, mark, True) is not None for cell in marked["."] + marked[","])
+    ]
+    if len(fitting) == 2 and (used := [mark for mark in ".," if marked[mark]]):
+        # Every mark is followed by three digits: thousands, or three decimals? Counts have bare hundreds too.
+        bare = [cell for cell in numbers if cell.isdigit() and int(cell) > 30]
+        return None if bare or len(used) == 2 else (used[0], False)
+    mark = fitting[0] if fitting else max(".,", key=lambda mark: len(marked[mark]))
+    return mark, bool(fitting and marked[_OTHER_MARK[mark]])
+
+
+def trim(texts: Iterable[str]) -> list[str]:
+    """Remove what the eye cannot see: outer spaces, and other encodings of the same letter."""
+    return [
+        text.strip() if text.isascii() else unicodedata.normalize("NFC", text).strip().strip(_INVISIBLE)
+        for text in texts
+    ]
+
+
+def simplify(name: str) -> str:
+    """Reduce a column name to lower-case letters and digits."""
+    return re.sub(r"[\W_]", "", name.lower())

@@ -1,0 +1,148 @@
+"""Expression that is already typed: data frames, xarray, AnnData, Parquet and h5ad."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from coexpr_dask.blocks.plan import spans
+from coexpr_dask.errors import InputError, examples
+from coexpr_dask.io.cells import parse_number
+from coexpr_dask.io.source import Block, ColumnKind, Source, choose_columns
+
+_BLOCK_VALUES = 1 << 21
+
+
+def read_object(data: Any, layer: str | None = None) -> Source:
+    name = f"the {type(data).__name__}"
+    if isinstance(data, pd.DataFrame):
+        return _read_frames(name, (data.iloc[rows] for rows in _row_blocks(data.shape) or [slice(0)]))
+    if hasattr(data, "obs_names"):
+        return _read_anndata(name, data, layer)
+    if hasattr(data, "dims") and getattr(data, "ndim", 0) == 2:
+        return _read_data_array(name, data)
+    raise InputError(
+        f"Cannot read expression from {name}. Give a file, a store, an AnnData, or a DataFrame or DataArray "
+        "of genes x samples with gene ids as its index."
+    )
+
+
+def read_parquet(name: str, path: Path) -> Source:
+    import pyarrow
+    import pyarrow.parquet
+
+    def frames() -> Iterator[pd.DataFrame]:
+        try:
+            with pyarrow.parquet.ParquetFile(path, pre_buffer=False, buffer_size=1 << 14) as file:
+                for batch in file.iter_batches(max(1, _BLOCK_VALUES // max(1, file.metadata.num_columns))):
+                    yield batch.to_pandas()
+        except (pyarrow.ArrowException, OSError) as error:
+            raise InputError(f"{name}: this is not a whole Parquet file ({error}). Copy it again.") from None
+
+    return _read_frames(name, frames())
+
+
+def read_h5ad(name: str, path: Path, layer: str | None) -> Source:
+    try:
+        import anndata.io
+        import h5py
+    except ImportError:
+        raise InputError(f"{name}: reading .h5ad files needs anndata. Install it: pip install anndata") from None
+    try:
+        file = h5py.File(path, "r")
+        samples, genes = (anndata.io.read_elem(file[axis]).index for axis in ("obs", "var"))
+    except (OSError, KeyError, AttributeError) as error:
+        raise InputError(f"{name}: this is not a whole .h5ad file ({error}). Write or copy it again.") from None
+    stored = _choose_layer(name, file.get("X"), file.get("layers", {}), layer)
+    matrix = anndata.io.sparse_dataset(stored) if isinstance(stored, h5py.Group) else stored
+    return _read_samples_by_genes(name, matrix, samples, genes)
+
+
+def _read_anndata(name: str, data: Any, layer: str | None) -> Source:
+    return _read_samples_by_genes(name, _choose_layer(name, data.X, data.layers, layer), data.obs_names, data.var_names)
+
+
+def _choose_layer(name: str, main: Any, layers: Any, layer: str | None) -> Any:
+    matrix = main if layer is None else layers.get(layer)
+    if matrix is None:
+        raise InputError(f"{name} has no {layer or 'X'}. Name a layer with --layer; it has: {examples(layers, 8)}")
+    return matrix
+
+
+def _read_samples_by_genes(name: str, matrix: Any, samples: pd.Index, genes: pd.Index) -> Source:
+    """Stream along the axis that the matrix is stored by, so that it is read once and never dense as a whole."""
+    if getattr(matrix, "format", None) == "csc":
+        by_gene = (Block(_ids(genes[rows]), _dense(matrix[:, rows]).T) for rows in _row_blocks(matrix.shape[::-1]))
+        return Source(name, _ids(samples), by_gene)
+    by_sample = (Block(_ids(samples[rows]), _dense(matrix[rows])) for rows in _row_blocks(matrix.shape))
+    return Source(name, _ids(genes), by_sample, samples_in_rows=True)
+
+
+def _read_data_array(name: str, data: Any) -> Source:
+    if "gene" in data.dims:
+        data = data.transpose("gene", ...)
+    if data.dims[0] not in data.coords:
+        raise InputError(f"{name} has no gene ids. Give its '{data.dims[0]}' dimension a coordinate.")
+    genes, samples = (data[dimension].to_numpy() for dimension in data.dims)
+    blocks = (Block(_ids(genes[rows]), _dense(data[rows].to_numpy())) for rows in _row_blocks(data.shape))
+    return Source(name, _ids(samples), blocks)
+
+
+def _read_frames(name: str, frames: Iterator[pd.DataFrame]) -> Source:
+    first = next(frames, pd.DataFrame())
+    if first.empty:
+        raise InputError(f"{name}: there are no {'samples' if len(first) else 'genes'}.")
+    if first.index.nlevels > 1:
+        raise InputError(f"{name} has an index of several levels. Keep the gene ids alone in it.")
+    kinds = [_kind(column) for _, column in first.items()]
+    headers = _ids(first.columns)
+    ids_in_index = not pd.api.types.is_integer_dtype(first.index) or first.index.name is not None or kinds[0] != "text"
+    if ids_in_index:
+        if isinstance(first.index, pd.RangeIndex) and first.index.name is None:
+            raise InputError(f"{name} has no gene ids. Put them in the index, or as text in the first column.")
+        headers, kinds = ["", *headers], ["text", *kinds]
+    id_column, samples = choose_columns(name, headers, kinds)
+
+    def blocks() -> Iterator[Block]:
+        for frame in chain([first], frames):
+            ids = _ids(frame.index if ids_in_index else frame.iloc[:, id_column])
+            yield Block(ids, _frame_values(name, frame.iloc[:, [column - ids_in_index for column in samples]], ids))
+
+    return Source(name, [headers[column] for column in samples], blocks())
+
+
+def _kind(column: pd.Series) -> ColumnKind:
+    if pd.api.types.is_numeric_dtype(column):
+        return "number"
+    numbers = pd.to_numeric(column.astype(object), errors="coerce").count()
+    return "number" if numbers >= column.count() / 10 else "text"
+
+
+def _frame_values(name: str, frame: pd.DataFrame, ids: list[str]) -> NDArray[np.float64]:
+    if all(map(pd.api.types.is_numeric_dtype, frame.dtypes)):
+        return frame.to_numpy(np.float64, na_value=np.nan)
+    values = np.empty(frame.shape)
+    for (row, column), cell in np.ndenumerate(frame.to_numpy(object)):
+        if (number := parse_number(str(cell))) is None:
+            raise InputError(
+                f"{name}: {ids[row]} has {cell!r} in column {frame.columns[column]}, which is not a number. "
+                "Mend the cell, or make it NaN for a gap."
+            )
+        values[row, column] = number
+    return values
+
+
+def _row_blocks(shape: tuple[int, ...]) -> list[slice]:
+    return spans(shape[0], max(1, _BLOCK_VALUES // max(1, shape[1])))
+
+
+def _ids(labels: Iterable[Any]) -> list[str]:
+    return ["" if pd.isna(label) is True else str(label) for label in labels]
+
+
+def _dense(matrix: Any) -> NDArray[np.float64]:
+    return np.asarray(matrix.toarray() if hasattr(matrix, "toarray") else matrix, np.float64)

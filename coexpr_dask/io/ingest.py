@@ -1,0 +1,154 @@
+"""Anything that holds expression, into a store."""
+
+import logging
+import os
+import tempfile
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Unpack
+
+import numpy as np
+import pandas as pd
+
+from coexpr_dask.blocks.files import PathLike, local_path
+from coexpr_dask.blocks.plan import MemoryPlan, spans
+from coexpr_dask.blocks.scratch import Scratch
+from coexpr_dask.blocks.store import Store, claim
+from coexpr_dask.errors import examples
+from coexpr_dask.io import expression_objects
+from coexpr_dask.io.expression import KIND, Expression, write_expression
+from coexpr_dask.io.expression_file import read_table
+from coexpr_dask.io.ids import Renaming, read_id_map
+from coexpr_dask.io.options import Options, Preparation, split_options
+from coexpr_dask.io.prepare import prepare
+from coexpr_dask.io.samples import choose_samples
+from coexpr_dask.io.scale import choose_scale
+from coexpr_dask.io.source import Block, Source, checked
+from coexpr_dask.io.table import Table, existing_file
+from coexpr_dask.names import DECIMAL_MARKS
+
+log = logging.getLogger(__name__)
+
+
+def ingest(data: Any, store: PathLike, *, overwrite: bool = False, **options: Unpack[Options]) -> Expression:
+    """Stream a file or object into an expression store.
+
+    Values are stored as they are, and an analysis applies the scale rule later, unless a transform, a filter or
+    centring is asked for here. The store then records that its scale is settled.
+    """
+    preparation, engine = split_options(options)
+    path = local_path(store)
+    Store.reusable(path, KIND, None, overwrite=overwrite)
+    with claim(path), Scratch(engine.scratch_parent(path.parent)) as scratch:
+        source, transform = _final_source(data, preparation, engine.local_plan, scratch)
+        draft = write_expression(source, path, transform=transform, compressed=True).store
+        if Store.reusable(path, KIND, draft.attrs["key"], overwrite=overwrite):
+            log.info("Reusing %s", path)
+        else:
+            draft.finish()
+            draft.move_to(path)
+    return Expression.open(path)
+
+
+def read_expression(data: Any, **options: Unpack[Options]) -> pd.DataFrame:
+    """Load a file, store or object as a genes x samples DataFrame, with the values that `ingest` would store."""
+    preparation, engine = split_options(options)
+    with tempfile.TemporaryDirectory() as scratch:  # it may be RAM, where the result is going anyway
+        source, _ = _final_source(data, preparation, engine.local_plan, Path(scratch))
+        blocks = list(source.blocks)
+    genes = pd.Index([gene for block in blocks for gene in block.ids], name="gene")
+    return pd.DataFrame(np.concatenate([block.values for block in blocks]), genes, source.columns, copy=False)
+
+
+def load(data: Any, preparation: Preparation, plan: MemoryPlan, scratch: Path) -> Expression:
+    """Return ``data`` as a store with genes in rows and their final ids, written under ``scratch`` if need be."""
+    expression = load_as_given(data, preparation, plan, scratch)
+    if preparation.transpose:
+        expression = transpose(expression, preparation, scratch)
+    renaming = Renaming(preparation.strip_suffix, read_id_map(preparation.id_map))
+    return rename(expression, renaming, preparation, plan, scratch)
+
+
+def load_as_given(data: Any, preparation: Preparation, plan: MemoryPlan, scratch: Path) -> Expression:
+    opened = _open(data, preparation, plan)
+    return opened if isinstance(opened, Expression) else _stage(opened, preparation, scratch)
+
+
+def transpose(expression: Expression, preparation: Preparation, scratch: Path) -> Expression:
+    source = checked(expression.transposed(), allow_duplicates=preparation.merge_duplicates)
+    return write_expression(source, scratch / uuid.uuid4().hex, transform=expression.transform)
+
+
+def rename(
+    expression: Expression, renaming: Renaming, preparation: Preparation, plan: MemoryPlan, scratch: Path
+) -> Expression:
+    """Rename genes. Rows that then share an id are summed if linear; of log values, the highest mean is kept."""
+    if not (renaming or preparation.merge_duplicates):
+        return expression
+    codes, genes = pd.factorize(pd.Index(renaming(expression.genes)))
+    linear = False
+    if len(genes) < len(codes):
+        linear = choose_scale(expression, np.arange(len(expression.samples)), preparation.transform).transform != "none"
+        shared = genes[np.bincount(codes) > 1]
+        rule = "their values were summed" if linear else "the row with the highest mean was kept"
+        log.warning("%s: %s ids have several rows; %s: %s", expression.name, f"{len(shared):,}", rule, examples(shared))
+
+    def blocks() -> Iterator[Block]:
+        step = max(1, plan.pool // (48 * len(expression.samples) * len(codes) // len(genes)))
+        for span in spans(len(genes), step):
+            rows = np.flatnonzero((codes >= span.start) & (codes < span.stop))
+            rows = np.array(sorted(rows, key=expression.genes.__getitem__))  # so that input order breaks no tie
+            values = pd.DataFrame(expression.matrix.read(rows), codes[rows], copy=False)
+            if linear:
+                combined = values.groupby(level=0).sum(min_count=1)
+            else:
+                best_first = values.iloc[np.argsort(-values.mean(axis=1).to_numpy(), kind="stable")]
+                combined = best_first[~best_first.index.duplicated()].sort_index()
+            yield Block(genes[span].tolist(), combined.to_numpy())
+
+    source = Source(expression.name, expression.samples, blocks())
+    return write_expression(source, scratch / uuid.uuid4().hex, transform=expression.transform)
+
+
+def _open(data: Any, preparation: Preparation, plan: MemoryPlan) -> Source | Expression:
+    if isinstance(data, Expression | Source):
+        return data
+    if not isinstance(data, str | os.PathLike):
+        return expression_objects.read_object(data, preparation.layer)
+    if local_path(data).is_dir():
+        return Expression.open(local_path(data))
+    path = existing_file(data)
+    if path.suffix.lower() in (".parquet", ".pq"):
+        return expression_objects.read_parquet(str(data), path)
+    if path.suffix.lower() == ".h5ad":
+        return expression_objects.read_h5ad(str(data), path, preparation.layer)
+    return read_table(Table(data, preparation.sheet), plan, DECIMAL_MARKS.get(preparation.decimal or ""))
+
+
+def _stage(source: Source, preparation: Preparation, scratch: Path) -> Expression:
+    source = checked(source, allow_duplicates=preparation.merge_duplicates)
+    expression = write_expression(source, scratch / uuid.uuid4().hex)
+    if source.samples_in_rows:
+        return write_expression(expression.transposed(), scratch / uuid.uuid4().hex)
+    return expression
+
+
+def _final_source(data: Any, preparation: Preparation, plan: MemoryPlan, scratch: Path) -> tuple[Source, str | None]:
+    """Return the values to store, and the transform that they have had if that is settled."""
+    opened = _open(data, preparation, plan)
+    reshapes = preparation.transpose or preparation.strip_suffix or preparation.merge_duplicates
+    as_read = not reshapes and preparation.id_map is None and preparation.sample_sheet is None
+    rescales = preparation.transform != "auto" or preparation.center_by or preparation.min_expression is not None
+    if as_read and not rescales and isinstance(opened, Source) and not opened.samples_in_rows:
+        return checked(opened), None
+    expression = load(opened, preparation, plan, scratch)
+    if not rescales:
+        samples = choose_samples(expression.name, expression.samples, preparation).index
+        columns = pd.Index(expression.samples).get_indexer(samples)
+        blocks = (Block(block.ids, block.values[:, columns]) for block in expression.blocks())
+        return checked(Source(expression.name, samples.tolist(), blocks)), expression.transform
+    prepared = prepare(expression, preparation)
+    values = prepared.blocks(prepared.genes, 256, plan.pool // 2)
+    blocks = (Block(prepared.genes[s], v) for s, v in zip(spans(len(prepared.genes), 256), values, strict=True))
+    return Source(expression.name, prepared.samples, blocks), prepared.transform

@@ -1,0 +1,129 @@
+"""Result files, and the output folder that holds them."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO, Any
+
+import pandas as pd
+
+from coexpr_dask.blocks.files import PARTIAL, PathLike, contents, local_path, locked, remove_folder, replacing
+from coexpr_dask.blocks.scratch import PREFIX
+from coexpr_dask.blocks.store import Store
+from coexpr_dask.errors import StoreError, examples
+from coexpr_dask.io.cells import is_number
+
+_MANIFEST = ".coexpr-dask.json"
+_LOCK = ".coexpr-dask.lock"
+_FORMULA = re.compile(r"\s*[=+@-].|[\t\r]", re.DOTALL)
+
+
+def write_tsv(table: pd.DataFrame, file: Path | IO[str], compression: Any = None) -> None:
+    """Write a table in which no text can become a spreadsheet formula."""
+    safe = table.set_axis([_as_text(column) for column in table.columns], axis=1)
+    for place, dtype in enumerate(table.dtypes):
+        if not pd.api.types.is_numeric_dtype(dtype):
+            column = table.iloc[:, place]
+            if any(_as_text(cell) is not cell for cell in column.unique()):
+                safe.isetitem(place, column.astype(object).map(_as_text))
+    safe.to_csv(
+        file, sep="\t", index=False, float_format="%.9g", na_rep="NA", lineterminator="\n", compression=compression
+    )
+
+
+def _as_text(cell: Any) -> Any:
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) and not is_number(cell) else cell
+
+
+class OutputFolder:
+    """A folder of results. A manifest records which settings they came from and which files are ours."""
+
+    def __init__(self, path: Path, overwrite: bool) -> None:
+        self.path = path
+        self._overwrite = overwrite
+        self._manifest = self._read_manifest()
+
+    @classmethod
+    @contextmanager
+    def open(cls, path: PathLike, *, overwrite: bool) -> Iterator["OutputFolder"]:
+        """Hold the folder for one run. If the run writes nothing, a folder that it made is removed."""
+        place = local_path(path)
+        cls(place, overwrite)  # refuse before leaving a lock among someone else's files
+        made = [folder for folder in (place, *place.parents) if not folder.exists()]
+        place.mkdir(parents=True, exist_ok=True)
+        try:
+            with locked(place / _LOCK, place):
+                yield cls(place, overwrite)
+        finally:
+            if made and contents(place) in ([], [_LOCK]):
+                with suppress(OSError):
+                    (place / _LOCK).unlink(missing_ok=True)
+                    for folder in made:
+                        folder.rmdir()
+
+    def check(self, key: str, names: Sequence[str]) -> None:
+        """Refuse if writing ``names`` for the run ``key`` would replace anything unasked."""
+        if self._manifest["key"] not in (None, key) and not self._overwrite:
+            raise StoreError(
+                f"{self.path} holds results from other inputs or settings. Choose another folder, or use "
+                "--overwrite (overwrite=True) to replace them."
+            )
+        if theirs := [name for name in names if name not in self._manifest["files"] and (self.path / name).exists()]:
+            raise StoreError(f"{self.path} holds {examples(theirs)}, which this program did not write. Move it away.")
+
+    def begin(self, key: str, names: Sequence[str], *, keep: Sequence[Path] = ()) -> bool:
+        """Record the run and say whether it was here before. If not, clear away old results but those to ``keep``."""
+        self.check(key, names)
+        ours = self._manifest["files"]
+        if not (same_run := self._manifest["key"] == key):
+            for name in ours:
+                self._remove(self.path / name, keep, stores=name not in names)
+        for partial in self.path.glob(f".*{PARTIAL}"):
+            partial.unlink()
+        remaining = [name for name in ours if (self.path / name).exists()]
+        self._manifest = {"key": key, "files": sorted({*remaining, *names})}
+        self.write_json(_MANIFEST, self._manifest)
+        return same_run
+
+    def write_table(self, name: str, table: pd.DataFrame) -> None:
+        with self._writing(name) as partial:
+            write_tsv(table, partial)
+
+    def write_text(self, name: str, text: str) -> None:
+        with self._writing(name) as partial:
+            partial.write_text(text, encoding="utf-8")
+
+    def write_json(self, name: str, content: Any) -> None:
+        self.write_text(name, json.dumps(content, indent=2, default=str) + "\n")
+
+    @contextmanager
+    def _writing(self, name: str) -> Iterator[Path]:
+        (self.path / name).parent.mkdir(parents=True, exist_ok=True)
+        with replacing(self.path / name) as partial:
+            yield partial
+
+    def _remove(self, path: Path, keep: Sequence[Path], *, stores: bool) -> None:
+        if path in keep or self.path not in path.resolve().parents:
+            return
+        if path.is_file():
+            path.unlink()
+        elif stores and (store := Store.peek(path)):
+            store.require_only_our_files()
+            remove_folder(path)
+        with suppress(OSError):
+            path.parent.rmdir()
+
+    def _read_manifest(self) -> dict[str, Any]:
+        with suppress(FileNotFoundError, NotADirectoryError, ValueError):
+            return json.loads((self.path / _MANIFEST).read_bytes())
+        if self.path.is_file():
+            raise StoreError(f"{self.path} is a file. Give a new or empty folder for the results.")
+        present = contents(self.path) if self.path.exists() else []
+        if theirs := [name for name in present if not name.startswith((PREFIX, _LOCK, f".{_MANIFEST}"))]:
+            raise StoreError(
+                f"{self.path} holds files that this program did not write ({examples(theirs)}). "
+                "Give a new or empty folder for the results."
+            )
+        return {"key": None, "files": []}

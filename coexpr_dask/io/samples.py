@@ -1,0 +1,74 @@
+"""Sample sheets: which samples to use, and which study each belongs to."""
+
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+from coexpr_dask.errors import InputError, examples
+from coexpr_dask.io.cells import MISSING, simplify, trim
+from coexpr_dask.io.options import Preparation
+from coexpr_dask.io.table import Table
+
+log = logging.getLogger(__name__)
+
+
+def choose_samples(name: str, samples: Sequence[str], preparation: Preparation) -> pd.DataFrame:
+    """Return the sheet's rows for the samples to use, in the matrix's order and indexed by sample."""
+    if preparation.sample_sheet is None:
+        return pd.DataFrame(index=pd.Index(samples))
+    sheet = _read_sheet(preparation.sample_sheet, name, samples)
+    if unlisted := [sample for sample in samples if sample not in sheet.index]:
+        log.warning(
+            "%s: %d samples are not in the sample sheet and were left out: %s", name, len(unlisted), examples(unlisted)
+        )
+    sheet = sheet.loc[[sample for sample in samples if sample in sheet.index]]
+    everything = sheet
+    for column, wanted in (preparation.select or {}).items():
+        values = [str(value) for value in (wanted if isinstance(wanted, list | tuple | set) else [wanted])]
+        known = sheet_column(everything, column).unique()
+        if unknown := [value for value in values if value not in known]:
+            raise InputError(f"No sample of {name} has {column} = {unknown[0]}. The sheet has: {examples(known, 8)}")
+        sheet = sheet[sheet_column(sheet, column).isin(values)]
+    return sheet
+
+
+def sheet_column(sheet: pd.DataFrame, column: str) -> pd.Series:
+    for place, name in enumerate(sheet.columns):
+        if name.lower() == column.lower():
+            return sheet.iloc[:, place]
+    raise InputError(f"The sample sheet has no column {column!r}. It has: {examples(sheet.columns, 8)}")
+
+
+def sample_groups(sheet: pd.DataFrame, column: str) -> pd.Series:
+    groups = sheet_column(sheet, column)
+    if (blank := groups.isin(MISSING)).any():
+        raise InputError(f"The sample sheet gives no {column} for {examples(groups.index[blank])}. Fill it in.")
+    return groups
+
+
+def _read_sheet(source: Any, matrix_name: str, samples: Sequence[str]) -> pd.DataFrame:
+    """Index the sheet by the column that names the most samples of the matrix."""
+    if isinstance(source, pd.DataFrame):
+        name, frame = "the sample sheet", source.reset_index(allow_duplicates=True).astype(object)
+        frame = frame.where(frame.notna(), "").astype(str).apply(trim).rename(columns=str)
+    else:
+        table = Table(source)
+        header = table.header()
+        name, frame = table.name, table.frame(header, has_header=set(header.cells).isdisjoint(samples))
+    matches = [column.isin(samples).sum() for _, column in frame.items()]
+    best = max(range(len(matches)), key=lambda place: (matches[place], simplify(frame.columns[place]) == "sample"))
+    if not matches[best]:
+        raise InputError(
+            f"{name} names no sample of {matrix_name}. The sheet has {examples(frame.iloc[:, 0])}; "
+            f"the matrix has {examples(samples)}."
+        )
+    frame = frame[frame.iloc[:, best].isin(samples)].drop_duplicates()
+    frame.index = pd.Index(frame.iloc[:, best].to_numpy())
+    if frame.index.has_duplicates:
+        raise InputError(
+            f"{name}: sample {frame.index[frame.index.duplicated()][0]} has two rows that differ. Keep one "
+            "or, if species share sample names, give a sheet for each."
+        )
+    return frame

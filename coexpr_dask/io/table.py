@@ -1,0 +1,316 @@
+"""One reader for every table: delimited text, compressed or not, and spreadsheets.
+
+It knows rows, cells and line numbers. What the columns mean is the business of the layouts.
+"""
+
+import csv
+import io
+import lzma
+import re
+import statistics
+import zipfile
+import zlib
+from collections import Counter, deque
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import charset_normalizer
+import fsspec
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+from numpy.typing import NDArray
+
+from coexpr_dask.blocks.files import PathLike, local_path
+from coexpr_dask.errors import InputError
+from coexpr_dask.io.cells import MISSING, parse_number, simplify, trim
+
+SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
+_DELIMITERS = "\t;,| "
+_HEAD_BYTES = 1 << 18
+_HEAD_LINES = (12, 400)  # at least, at most
+BLOCK_BYTES = 1 << 24
+_IRREGULAR = re.compile(r'\n *[#!"]')  # a comment, or a quote after a space
+
+csv.field_size_limit(max(csv.field_size_limit(), 1 << 26))  # an orthogroup's genes share one cell
+
+
+class Row:
+    def __init__(self, line: int, untrimmed: list[str]) -> None:
+        self.line = line
+        self.untrimmed = untrimmed
+        self.cells = [cell.strip() for cell in untrimmed]
+
+    @property
+    def filled(self) -> int:
+        return sum(map(bool, self.cells))
+
+    @property
+    def is_comment(self) -> bool:
+        return self.cells[0].startswith(("#", "!"))
+
+
+@dataclass(frozen=True)
+class Body:
+    """Where a table's data begin, and which columns to take as text and as numbers."""
+
+    after_line: int
+    names: Sequence[str]  # of all columns
+    texts: Sequence[int]
+    numbers: Sequence[int] = ()
+    decimal: str = "."
+    grouped: bool = False  # whether the other mark may separate thousands
+    ragged: bool = False  # whether empty cells may be left off the end of a row
+
+
+class Batch(NamedTuple):
+    lines: NDArray[np.int64]
+    texts: list[list[str]]  # untrimmed
+    numbers: NDArray[np.float64]
+
+
+class Table:
+    """``head`` holds the first rows that are not blank, for a layout to look at; ``batches`` streams the rest."""
+
+    def __init__(self, path: PathLike, sheet: str | None = None) -> None:
+        self.name = str(path)
+        self.path = existing_file(path)
+        self._sheet = self._read_sheet(sheet) if self.path.suffix.lower() in SPREADSHEETS else None
+        if self._sheet is None:
+            self._encoding = self._detect_encoding()
+            lines = self._head_lines()
+            self.delimiter = _detect_delimiter(lines)
+            self.head = list(self._split(lines, 0))
+        else:
+            self.head = self._sheet[: _HEAD_LINES[1]]
+        if not self.head:
+            raise self.error("the file is empty.")
+        if self.head[0].cells[0].lower().startswith(("<!doctype", "<html", "<?xml")):
+            raise self.error("this is a web page (HTML), not a table. Download the file again.")
+
+    def error(self, message: str, line: int | None = None) -> InputError:
+        return InputError(f"{self.name}{f', line {line}' if line else ''}: {message}")
+
+    def frame(self, header: Row, columns: Sequence[int] | None = None, *, has_header: bool = True) -> pd.DataFrame:
+        """Return the trimmed text of the rows below ``header``, indexed by line number."""
+        names = header.cells
+        columns = range(len(names)) if columns is None else columns
+        body = Body(header.line if has_header else header.line - 1, names, columns, ragged=True)
+        frames = [
+            pd.DataFrame({column: trim(text) for column, text in zip(columns, texts, strict=True)}, lines, dtype=object)
+            for lines, texts, _ in self.batches(body)
+        ]
+        frame = pd.concat(frames) if frames else pd.DataFrame(columns=list(columns), dtype=object)
+        return frame.set_axis([names[column] for column in columns], axis=1)
+
+    def header(self, key_columns: Collection[str] = ()) -> Row:
+        """Find the header of a table of text: the first row to name a key column, or else the first full row."""
+        for row in self.head:
+            if row.filled > 1 and any(simplify(cell) in key_columns for cell in row.cells):
+                return row
+        rows = [row for row in self.head if not row.is_comment] or self.head
+        usual = statistics.mode(row.filled for row in reversed(rows))
+        return next(row for row in rows if row.filled >= min(usual, 2))
+
+    def batches(self, body: Body, *, threads: int = 1, block_bytes: int = BLOCK_BYTES) -> Iterator[Batch]:
+        if self._sheet is not None:
+            yield self._convert((row for row in self._sheet if row.line > body.after_line), body)
+            return
+        line = body.after_line
+        for block, batch in self._parsed_blocks(body, threads, block_bytes):
+            if batch is None:
+                lines = _lines(block)
+                yield self._convert(self._split(lines, line), body)
+                line += len(lines)
+            else:
+                yield batch._replace(lines=batch.lines + line)
+                line += len(batch.lines)
+
+    def _parsed_blocks(self, body: Body, threads: int, block_bytes: int) -> Iterator[tuple[bytes, Batch | None]]:
+        with ThreadPoolExecutor(threads) as pool:
+            queue: deque[tuple[bytes, Future[Batch | None]]] = deque()
+            for block in self._blocks(block_bytes, skip_lines=body.after_line):
+                queue.append((block, pool.submit(self._parse_regular, block, body)))
+                if len(queue) > threads:
+                    oldest, parsed = queue.popleft()
+                    yield oldest, parsed.result()
+            yield from ((block, parsed.result()) for block, parsed in queue)
+
+    def _parse_regular(self, block: bytes, body: Body) -> Batch | None:
+        """Parse with Arrow, or return None if any row needs a closer look."""
+        texts, numbers = [str(column) for column in body.texts], [str(column) for column in body.numbers]
+        if body.grouped:
+            return None
+        try:
+            table = pyarrow.csv.read_csv(
+                pa.py_buffer(block),
+                pyarrow.csv.ReadOptions(
+                    column_names=[str(column) for column in range(len(body.names))],
+                    block_size=len(block) + 1,
+                    use_threads=False,
+                ),
+                pyarrow.csv.ParseOptions(delimiter=self.delimiter, ignore_empty_lines=False),
+                pyarrow.csv.ConvertOptions(
+                    column_types=dict.fromkeys(texts, pa.string()) | dict.fromkeys(numbers, pa.float64()),
+                    include_columns=texts + numbers,
+                    null_values=list(MISSING),
+                    decimal_point=body.decimal,
+                ),
+            ).combine_chunks()
+        except pa.ArrowInvalid:
+            return None
+        if table.num_rows != block.count(b"\n") + (not block.endswith(b"\n")):  # a stray quote has joined lines
+            return None
+        columns = [table[name].to_pylist() for name in texts]
+        if any(_IRREGULAR.search("\n".join(["", *column])) for column in columns) or not all(
+            map(str.strip, columns[0])
+        ):
+            return None
+        return Batch(np.arange(1, table.num_rows + 1), columns, _to_matrix(table.select(numbers)))
+
+    def _convert(self, rows: Iterable[Row], body: Body) -> Batch:
+        """Parse row by row, skipping comments and naming the place of any fault."""
+        width = len(body.names)
+        needed = 1 if body.ragged else max([*body.texts, *body.numbers]) + 1
+        lines, numbers = [], []
+        texts: list[list[str]] = [[] for _ in body.texts]
+        for row in rows:
+            if row.is_comment and (row.filled == 1 or len(row.cells) != width):
+                continue
+            if len(row.cells) < needed or any(row.cells[width:]):
+                raise self.error(
+                    f"the row has {len(row.cells)} of {width} cells (it begins {row.cells[0][:40]!r}). "
+                    "Mend or remove it, or export the table again.",
+                    row.line,
+                )
+            cells = row.untrimmed + [""] * (width - len(row.cells))
+            lines.append(row.line)
+            for text, column in zip(texts, body.texts, strict=True):
+                text.append(cells[column])
+            numbers.append(self._numbers(row.line, cells, body))
+        matrix = np.array(numbers, np.float64).reshape(len(lines), len(body.numbers))
+        return Batch(np.array(lines, np.int64), texts, matrix)
+
+    def _numbers(self, line: int, cells: list[str], body: Body) -> NDArray[np.float64]:
+        values = [parse_number(cells[column], body.decimal, body.grouped) for column in body.numbers]
+        if None in values:
+            column = body.numbers[values.index(None)]
+            cell = cells[column]
+            marks = parse_number(cell, ".", True) is not None or parse_number(cell, ",", True) is not None
+            remedy = "State the decimal mark with --decimal." if marks else "Mend the cell, or write NA for a gap."
+            raise self.error(f"column {body.names[column]} holds {cell[:40]!r}, which is not a number. {remedy}", line)
+        return np.array(values, np.float64)
+
+    def _split(self, lines: Sequence[str], lines_before: int) -> Iterator[Row]:
+        for number, line in enumerate(lines, lines_before + 1):
+            if (row := Row(number, _cells(line, self.delimiter))).filled:
+                yield row
+
+    @contextmanager
+    def _open(self) -> Iterator[Any]:
+        try:
+            compression = fsspec.utils.infer_compression(self.path.name)
+            with fsspec.filesystem("file").open(str(self.path), "rb", compression=compression) as stream:
+                yield stream
+        except (EOFError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+            raise self.error(f"the file is cut short or cannot be read ({error}). Copy it again.") from None
+        except UnicodeError:
+            raise self._encoding_error() from None
+
+    def _detect_encoding(self) -> str:
+        with self._open() as stream:
+            sample = stream.read(_HEAD_BYTES)
+        if len(sample) == _HEAD_BYTES:  # end on a whole character
+            sample = sample if b"\0" in sample else sample.rstrip(bytes(range(128, 256)))
+        guess = charset_normalizer.from_bytes(sample, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+        if guess is None or "\0" in str(guess):
+            raise self._encoding_error()
+        return "utf_8_sig" if guess.encoding in ("utf_8", "ascii") else guess.encoding
+
+    def _encoding_error(self) -> InputError:
+        return self.error("this is not text in UTF-8, UTF-16 or Windows-1252. Check its ending, or save it as UTF-8.")
+
+    def _blocks(self, size: int, skip_lines: int = 0) -> Iterator[bytes]:
+        """Yield the text as UTF-8, in blocks of whole lines."""
+        with self._open() as stream:
+            text = io.TextIOWrapper(stream, self._encoding)
+            deque(islice(text, skip_lines), 0)
+            while block := text.read(size):
+                yield (block + text.readline()).encode()
+
+    def _head_lines(self) -> list[str]:
+        lines: list[str] = []
+        for block in self._blocks(_HEAD_BYTES):
+            lines += _lines(block)
+            plain = [number for number, line in enumerate(lines) if line.strip()[:1] not in ("", "#", "!")]
+            if len(plain) >= _HEAD_LINES[0]:
+                return lines[: plain[0] + _HEAD_LINES[1]]
+        return lines
+
+    def _read_sheet(self, wanted: str | None) -> list[Row]:
+        import python_calamine
+
+        try:
+            with python_calamine.load_workbook(self.path, load_merged_cells=False) as book:
+                sheets = [book.get_sheet_by_name(name) for name in book.sheet_names]
+        except python_calamine.CalamineError as error:
+            raise self.error(f"the workbook cannot be read ({error}). Save it again, or as TSV.") from None
+        tables = [sheet for sheet in sheets if sheet.width > 1]
+        named = [sheet for sheet in tables if sheet.name == wanted]
+        if len(named or tables) != 1:
+            found = ", ".join(sheet.name for sheet in tables) or "none"
+            raise self.error(f"sheets that hold a table: {found}. Name one with --sheet, or save it as TSV.")
+        sheet = (named or tables)[0]
+        first_line = sheet.start[0] + 1 if sheet.start else 1
+        cells = sheet.to_python(preserve_errors=True)
+        rows = (Row(line, [_cell_text(cell) for cell in row]) for line, row in enumerate(cells, first_line))
+        return [row for row in rows if row.filled]
+
+
+def _cell_text(cell: Any) -> str:
+    if isinstance(cell, float):
+        return str(cell).removesuffix(".0")
+    return str(getattr(cell, "value", cell))  # an error cell keeps its text, such as #DIV/0!
+
+
+def existing_file(path: PathLike) -> Path:
+    resolved = local_path(path)
+    if not resolved.is_file():
+        raise InputError(f"{path}: {'this is not a regular file' if resolved.exists() else 'no such file'}.")
+    return resolved
+
+
+def _to_matrix(table: pa.Table) -> NDArray[np.float64]:
+    """Return numeric columns as rows of float64, with NaN for nulls."""
+    if not table.num_columns or not table.num_rows:
+        return np.empty((table.num_rows, table.num_columns))
+    tensor = table.combine_chunks().to_batches()[0].to_tensor(null_to_nan=True)
+    return tensor.to_numpy().astype(np.float64, copy=False)
+
+
+def _lines(block: bytes) -> list[str]:
+    return block.decode().removesuffix("\n").split("\n")
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    line = line.strip() if delimiter == " " else line
+    return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+
+
+def _detect_delimiter(lines: Sequence[str]) -> str:
+    """Choose the delimiter that cuts the most lines into the same number of cells."""
+    sample = [line for line in lines if line.strip() and not line.startswith(("#", "!"))][-50:] or list(lines)
+    if 2 * sum("\t" in line.strip() for line in sample) >= len(sample):
+        return "\t"
+
+    def agreement(delimiter: str) -> int:
+        widths = Counter(len(_cells(line, delimiter)) for line in sample)
+        return max((count for width, count in widths.items() if width > 1), default=0)
+
+    return max(_DELIMITERS, key=agreement)

@@ -1,0 +1,160 @@
+"""Plan a similarity store, then build it, resume it or find it finished."""
+
+import dataclasses
+import logging
+from collections.abc import Sequence
+from itertools import combinations_with_replacement
+from pathlib import Path
+
+import numpy as np
+
+from coexpr_dask.blocks.engine import Engine
+from coexpr_dask.blocks.journal import Arrays, Journal, save_arrays
+from coexpr_dask.blocks.matrix import TiledMatrix
+from coexpr_dask.blocks.plan import folder_bytes, require_disk
+from coexpr_dask.blocks.store import WORK, Store, claim, content_key
+from coexpr_dask.io.expression import row_digests
+from coexpr_dask.io.prepare import Prepared
+from coexpr_dask.similarity.method import Method
+from coexpr_dask.similarity.network import KIND, Similarity
+from coexpr_dask.similarity.tasks import JoinScores, MeasureTiles, ScoreRows, WriteMeasure, intact_with_mirror
+
+log = logging.getLogger(__name__)
+
+_DIMENSIONS = ("gene", "partner")
+
+
+def similarity_key(prepared: Prepared, method: Method) -> str:
+    return content_key(prepared.expression.digest, prepared.settings, method.attributes())
+
+
+class Build:
+    """Making one checks the path and the memory and writes nothing; ``run`` does the work."""
+
+    def __init__(self, prepared: Prepared, method: Method, path: Path, engine: Engine, overwrite: bool = False) -> None:
+        self.prepared, self.method, self.path, self.engine = prepared, method, path, engine
+        self.key = similarity_key(prepared, method)
+        self._overwrite = overwrite
+        self._n = len(prepared.genes)
+        self.measure = method.measure(len(prepared.samples), prepared.has_gaps)
+        self._encoding = method.encoding(self.measure)
+        self._normalisation = method.normalisation(self.measure, self._n)
+        existing = Store.reusable(path, KIND, self.key, overwrite=overwrite)
+        self.existed = existing is not None
+        self.reused = bool(existing and existing.finished)
+        self._new_size = min(self._n, engine.block_size or engine.plan.block_size(self._n, self._row_task_bytes))
+        self.block_size = existing.attrs["block_size"] if existing else self._new_size
+        self.task_bytes = 0 if self.reused else self._row_task_bytes(self.block_size)
+        engine.plan.concurrency(self.task_bytes, f"rows of {prepared.name}")
+
+    @property
+    def disk_bytes(self) -> int:
+        """The most that the store takes while it is built, less what its place holds already."""
+        if self.reused:
+            return 0
+        side = self.block_size
+        layout = TiledMatrix(self.path, (self._n, self._n), (side, side), np.dtype(self._encoding.dtype), "")
+        ranks = dataclasses.replace(layout, dtype=np.dtype("float32")).disk_bytes if self.method.keep_ranks else 0
+        work = 4 * self._n * (len(self.prepared.samples) + 100) + 4 * self.engine.plan.threads * layout.tile_bytes
+        return max(0, layout.disk_bytes + ranks + work - (folder_bytes(self.path) if self.path.exists() else 0))
+
+    def run(self, first: Sequence[str] = (), label: str = "") -> Similarity:
+        """A new store has the genes of ``first`` first. An existing one keeps its order."""
+        if not self.reused:
+            require_disk([(self.path, self.disk_bytes)])
+            with claim(self.path):
+                store = Store.reusable(self.path, KIND, self.key, overwrite=self._overwrite)
+                if store and not store.finished:
+                    log.info("Resuming %s", self.path)
+                store = store or self._create(first)
+                if not store.finished:
+                    self._fill(store, f" {label}".rstrip())
+        else:
+            log.info("Reusing %s", self.path)
+        similarity = Similarity.open(self.path)
+        if unrelated := similarity.attrs["unrelated_pairs"]:
+            log.warning(
+                "%s: %s gene pairs share too few samples, or are constant on them, and count as unrelated",
+                self.prepared.name,
+                f"{unrelated:,}",
+            )
+        return similarity
+
+    def _row_task_bytes(self, size: int) -> int:
+        rows = self._n * (4 * size + 64) if self._normalisation else 0
+        return rows + self.measure.tile_bytes(size) + 16 * size**2
+
+    def _create(self, first: Sequence[str]) -> Store:
+        prepared = self.prepared
+        known = set(prepared.genes)
+        genes = list(dict.fromkeys([*(gene for gene in first if gene in known), *prepared.genes]))
+        store = Store.draft(
+            self.path,
+            KIND,
+            ["similarity", "rank", *_DIMENSIONS],
+            key=self.key,
+            **self.method.attributes(),
+            transform=prepared.transform,
+            preparation=prepared.settings,
+            input_digest=prepared.expression.digest,
+            n_genes=self._n,
+            n_samples=len(prepared.samples),
+            left_out=prepared.left_out,
+            block_size=self._new_size,
+            value_range=[self._encoding.low, self._encoding.high] if self._encoding.dtype == "uint16" else None,
+        )
+        store.write_labels(dict.fromkeys(_DIMENSIONS, genes))
+        store.move_to(self.path)
+        return store
+
+    def _fill(self, store: Store, label: str) -> None:
+        size = store.attrs["block_size"]
+        layout = (self._n, self._n), (size, size)
+        similarity = store.new_matrix("similarity", *layout, self._encoding.dtype).create()
+        blocks = range(similarity.grid[0])
+        todo = [tile for tile in combinations_with_replacement(blocks, 2) if not intact_with_mirror(similarity, tile)]
+        twins = store.path / WORK / "twins.npz"
+        tiles = MeasureTiles(self.measure, self._write_vectors(store, twins))
+        journal = Journal(store.path / WORK / "rows")
+        counts: list[Arrays] = []
+
+        def run_rows(stage: str, task: WriteMeasure | ScoreRows, unfinished: set[int]) -> None:
+            for row in unfinished:
+                journal.forget(row)
+            memory = self._row_task_bytes(size)
+            self.engine.run(stage + label, task, blocks, task_bytes=memory, collect=counts.append, journal=journal)
+
+        if self._normalisation is None:
+            run_rows("correlate", WriteMeasure(tiles, self._encoding, similarity), {row for row, _ in todo})
+        else:
+            keep = self.method.keep_ranks
+            scores = store.new_matrix("rank" if keep else f"{WORK}/scores", *layout, self._normalisation.score_dtype)
+            scores.create().declare(_DIMENSIONS)
+            needed = list(np.ndindex(scores.grid)) if keep else [*todo, *(tile[::-1] for tile in todo)]
+            stage = "rank rows" if self.method.normalisation_name == "mr" else "score rows"
+            unscored = {row for row, column in needed if not scores.intact(row, column)}
+            run_rows(stage, ScoreRows(tiles, self._normalisation, scores, twins), unscored)
+            join = JoinScores(self._normalisation, scores, similarity, keep)
+            self.engine.run(f"join mirrors{label}", join, todo, task_bytes=32 * size**2)
+            if keep:
+                store.add_matrix(scores, _DIMENSIONS)
+        # Until now Zarr and xarray have seen no `similarity`, so they cannot take half of one for the whole.
+        store.add_matrix(similarity, _DIMENSIONS, self._encoding.cf_attributes())
+        store.finish(unrelated_pairs=sum(int(count["unrelated"]) for count in counts) // 2)
+
+    def _write_vectors(self, store: Store, twins: Path) -> TiledMatrix:
+        size = store.attrs["block_size"]
+        matrix = None
+        digests = []
+        blocks = self.prepared.blocks(store.read_labels("gene"), size, self.engine.local_plan.pool // 3)
+        for row, values in enumerate(blocks):
+            vectors = self.measure.vectors(values)
+            if matrix is None:
+                width = vectors.shape[1]
+                matrix = store.new_matrix(f"{WORK}/vectors", (self._n, width), (size, width), vectors.dtype).create()
+            matrix.write_tile(row, 0, vectors)
+            digests += row_digests(vectors)
+        first_with: dict[bytes, int] = {}
+        save_arrays(twins, {"original": [first_with.setdefault(digest, gene) for gene, digest in enumerate(digests)]})
+        assert matrix is not None
+        return matrix

@@ -1,0 +1,55 @@
+"""A cache is a folder of similarity stores, each named by its content."""
+
+import datetime
+import re
+from pathlib import Path
+
+import pandas as pd
+
+from coexpr_dask.blocks.files import PathLike, local_path, remove_folder
+from coexpr_dask.blocks.plan import folder_bytes
+from coexpr_dask.blocks.store import Store, claim
+from coexpr_dask.errors import require_choice
+from coexpr_dask.names import METHODS
+from coexpr_dask.similarity.network import KIND
+
+_COLUMNS = ["name", "method", "measure", "n_genes", "n_samples", "finished", "size_mb", "modified", "path"]
+
+
+def cache_path(cache_dir: PathLike, key: str) -> Path:
+    return local_path(cache_dir) / f"{key}.zarr"
+
+
+def cache_list(cache_dir: PathLike) -> pd.DataFrame:
+    """List the similarity stores in a cache, oldest first."""
+    rows = [
+        store.attrs
+        | {
+            "name": store.path.name,
+            "size_mb": round(folder_bytes(store.path) / 1e6, 1),
+            "modified": datetime.datetime.fromtimestamp(int((store.path / "zarr.json").stat().st_mtime)),
+            "path": str(store.path),
+        }
+        for store in _entries(cache_dir)
+    ]
+    return pd.DataFrame(rows, columns=_COLUMNS).sort_values("modified", ignore_index=True)
+
+
+def cache_clear(cache_dir: PathLike, method: str | None = None) -> int:
+    """Delete the cache's stores, or those of one method, and return their number. Nothing else is touched."""
+    if method is not None:
+        require_choice("method", method, METHODS)
+    stores = [store for store in _entries(cache_dir) if method in (None, store.attrs["method"])]
+    for store in stores:
+        store.require_only_our_files()
+    for store in stores:
+        with claim(store.path):
+            remove_folder(store.path)
+    return len(stores)
+
+
+def _entries(cache_dir: PathLike) -> list[Store]:
+    """A store that the user named is not an entry, even if it lies in the folder."""
+    paths = sorted(local_path(cache_dir).glob("*.zarr"))
+    stores = (Store.peek(path) for path in paths if re.fullmatch("[0-9a-f]{32}", path.stem) and not path.is_symlink())
+    return [store for store in stores if store and store.kind == KIND]

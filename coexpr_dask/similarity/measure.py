@@ -1,0 +1,48 @@
+"""What every measure of co-expression provides."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class Measure(ABC):
+    """Each gene becomes a vector once; any two blocks of vectors then give a tile."""
+
+    n_samples: int
+    has_gaps: bool
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return -1.0, 1.0
+
+    @property
+    def diagonal(self) -> float | None:
+        """A gene's value with itself, where that is the same for all."""
+        return 1.0
+
+    @property
+    def min_shared(self) -> float:
+        """A pair with fewer samples in common is unrelated."""
+        return max(4, self.n_samples / 4)
+
+    @abstractmethod
+    def vectors(self, values: NDArray[np.float64]) -> NDArray[Any]:
+        """Map genes x samples, with NaN for gaps and no constant gene, to one row a gene."""
+
+    @abstractmethod
+    def tile(self, rows: NDArray[Any], columns: NDArray[Any], out: NDArray[np.float32]) -> None:
+        """Fill ``out`` with the measure between two blocks of vectors. With gaps, NaN marks an unrelated pair."""
+
+    @abstractmethod
+    def tile_bytes(self, size: int) -> int:
+        """Return the memory that a square tile takes, its vectors included."""
+
+
+def sample_ranks(values: NDArray[np.float64], ties: Any = "average") -> NDArray[np.float64]:
+    """Rank each gene's observed values from 1; gaps stay NaN."""
+    return pd.DataFrame(values.T, copy=False).rank(method=ties).to_numpy().T

@@ -1,0 +1,70 @@
+"""A method is a measure and a normalisation."""
+
+import logging
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from coexpr_dask.errors import InputError, require_choice
+from coexpr_dask.names import COR_METHODS, DTYPES, METHODS
+from coexpr_dask.similarity.correlation import Bicor, Pearson, Spearman
+from coexpr_dask.similarity.counting import Kendall, MutualInformation
+from coexpr_dask.similarity.encoding import Encoding
+from coexpr_dask.similarity.measure import Measure
+from coexpr_dask.similarity.normalisation import ContextLikelihood, MutualRank, Normalisation
+
+log = logging.getLogger(__name__)
+
+_CORRELATIONS: dict[str, Any] = {"pearson": Pearson, "spearman": Spearman, "kendall": Kendall, "bicor": Bicor}
+_MOST_BINS = 100
+
+
+@dataclass(frozen=True)
+class Method:
+    name: str = "pcc_mr"
+    cor_method: str = "pearson"
+    n_bins: int = 10
+    dtype: str = "uint16"
+    keep_ranks: bool = False
+
+    def __post_init__(self) -> None:
+        require_choice("method", self.name, METHODS)
+        require_choice("cor_method", self.cor_method, COR_METHODS)
+        require_choice("dtype", self.dtype, DTYPES)
+        if self.n_bins not in range(2, _MOST_BINS + 1):
+            raise InputError(f"n_bins must be a whole number from 2 to {_MOST_BINS}; got {self.n_bins!r}.")
+        if self.measure_name == "mi" and self.cor_method != "pearson":
+            raise InputError(f"{self.name} uses mutual information, not {self.cor_method}. Drop --cor-method.")
+        if self.keep_ranks and self.normalisation_name != "mr":
+            raise InputError(f"{self.name} has no ranks to keep. Use a method that ends in _mr.")
+
+    @property
+    def measure_name(self) -> str:
+        return "mi" if self.name.startswith("mi") else self.cor_method
+
+    @property
+    def normalisation_name(self) -> str:
+        return self.name.partition("_")[2] or "none"
+
+    def attributes(self) -> dict[str, Any]:
+        """Return all that determines the stored values."""
+        attributes = {"method": self.name, "measure": self.measure_name, "normalisation": self.normalisation_name}
+        bins = {"n_bins": int(self.n_bins)} if self.measure_name == "mi" else {}
+        dtype = "float32" if self.normalisation_name == "clr" else self.dtype  # CLR has no upper bound
+        return attributes | bins | {"dtype": dtype, "keep_ranks": bool(self.keep_ranks)}
+
+    def measure(self, n_samples: int, has_gaps: bool) -> Measure:
+        if self.measure_name != "mi":
+            return _CORRELATIONS[self.cor_method](n_samples, has_gaps)
+        if n_samples < 3 * self.n_bins:
+            log.warning("%d samples are few for %d bins: mutual information wants 3 a bin", n_samples, self.n_bins)
+        return MutualInformation(n_samples, has_gaps, int(self.n_bins))
+
+    def encoding(self, measure: Measure) -> Encoding:
+        low, high = {"none": measure.bounds, "mr": (0.0, 1.0), "clr": (0.0, math.inf)}[self.normalisation_name]
+        return Encoding(self.attributes()["dtype"], low, high)
+
+    def normalisation(self, measure: Measure, n_genes: int) -> Normalisation | None:
+        if self.normalisation_name == "mr":
+            return MutualRank(n_genes, measure.bounds, self.encoding(measure), self.keep_ranks)
+        return ContextLikelihood() if self.normalisation_name == "clr" else None

@@ -1,0 +1,136 @@
+"""The handle on a finished similarity store."""
+
+import difflib
+import html
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Unpack
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from coexpr_dask.blocks.engine import Engine, Resources
+from coexpr_dask.blocks.lazy import Decode, lazy_array
+from coexpr_dask.blocks.scratch import Scratch
+from coexpr_dask.blocks.store import Store
+from coexpr_dask.errors import InputError, StoreError, examples
+from coexpr_dask.similarity.edges import MAX_EDGES, find_edges
+from coexpr_dask.similarity.encoding import Encoding
+
+if TYPE_CHECKING:
+    import xarray
+
+KIND = "similarity"
+
+
+class Similarity:
+    """A genes x genes matrix on disk. Nothing is read until it is asked for, and every read is checked."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.path = store.path
+        self.attrs = store.attrs
+        self.matrix = store.matrix("similarity")
+        self.encoding = Encoding(store.attrs["dtype"], *(store.attrs["value_range"] or (-np.inf, np.inf)))
+        self.genes = pd.Index(store.read_labels("gene"), name="gene")  # in the store's order
+        self.scratch: Scratch | None = None  # set where the store should live only as long as this handle
+
+    @classmethod
+    def open(cls, path: Path) -> "Similarity":
+        return cls(Store.open(path, KIND))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.matrix.shape
+
+    @property
+    def left_out(self) -> dict[str, list[str]]:
+        """The genes of the input that are not in the network, by reason."""
+        return self.attrs["left_out"]
+
+    @cached_property
+    def id_order(self) -> NDArray[np.int64]:
+        """Each gene's place among the sorted ids. It breaks ties, so that the store's order never does."""
+        return np.argsort(np.argsort(self.genes.to_numpy(object)))
+
+    def position(self, gene: str) -> int:
+        gene = str(gene)
+        if gene in self.genes:
+            return int(self.genes.get_loc(gene))
+        if reason := next((reason for reason, genes in self.left_out.items() if gene in genes), None):
+            raise InputError(f"{gene} was left out of {self.path}: {reason}.")
+        similar = difflib.get_close_matches(gene, self.genes, cutoff=0.8) or self.genes
+        raise InputError(f"{self.path} has no gene {gene!r}. Its ids are like {examples(similar)}.")
+
+    def row(self, gene: str) -> pd.Series:
+        """Read one gene's similarity to every gene."""
+        stored = self.matrix.read(np.array([self.position(gene)]))[0]
+        return pd.Series(self.encoding.decode(stored), self.genes.rename("partner"), name="similarity")
+
+    def neighbors(self, gene: str, top: int = 20) -> pd.DataFrame:
+        """Return the ``top`` genes most similar to ``gene``, best first: gene, partner, similarity and rank."""
+        if top < 1:
+            raise InputError(f"top must be 1 or more; got {top}.")
+        values = self.row(gene).to_numpy()
+        order = np.lexsort((self.id_order, -values))
+        order = order[order != self.position(gene)][:top]
+        columns = {"partner": self.genes[order], "similarity": values[order], "rank": np.arange(len(order)) + 1}
+        return pd.DataFrame({"gene": str(gene), **columns})
+
+    def edges(
+        self,
+        top: int | None = None,
+        threshold: float | None = None,
+        *,
+        max_edges: int = MAX_EDGES,
+        **resources: Unpack[Resources],
+    ) -> pd.DataFrame:
+        """Return an edge list, in one pass over the store.
+
+        ``top`` gives each gene's best partners with their rank, so a mutual pair appears from both sides.
+        ``threshold`` alone gives every pair at or above it once; with ``top`` it drops the weaker partners.
+        """
+        engine = Engine(**resources)
+        return find_edges(self.matrix, self.encoding, self.genes, self.id_order, top, threshold, max_edges, engine)
+
+    def to_xarray(self) -> "xarray.DataArray":
+        """Return a Dask-backed ``similarity(gene, partner)``."""
+        return self._labelled("similarity", self.encoding.decode)
+
+    def ranks(self) -> "xarray.DataArray":
+        """Return a Dask-backed ``rank(gene, partner)``: the partner's rank in the gene's row, from 1."""
+        if not self.attrs["keep_ranks"]:
+            raise StoreError(f"{self.path} has no ranks. Build it with keep_ranks=True (--keep-ranks).")
+        return self._labelled("rank", np.array)
+
+    def to_pandas(self) -> pd.DataFrame:
+        """Load the whole matrix, at 4 bytes a pair."""
+        return self.to_xarray().to_pandas()
+
+    def describe(self) -> dict[str, Any]:
+        shown = ("method", "measure", "normalisation", "n_bins", "transform", "dtype", "block_size", "input_digest")
+        sizes = {"genes": self.shape[0], "samples": self.attrs["n_samples"]}
+        left_out = {"genes left out": sum(map(len, self.left_out.values()))}
+        return sizes | left_out | {name: self.attrs[name] for name in shown if name in self.attrs}
+
+    def _labelled(self, name: str, decode: Decode) -> "xarray.DataArray":
+        import xarray
+
+        values = lazy_array(self.store.matrix(name), partial(_decode, decode, self.scratch))
+        genes = self.genes.to_numpy(object)
+        return xarray.DataArray(values, {"gene": genes, "partner": genes}, ("gene", "partner"), name)
+
+    def __repr__(self) -> str:
+        method = f"{self.attrs['method']} ({self.attrs['measure']})"
+        return f"<Similarity: {self.shape[0]:,} genes, {method}, at {self.path}>"
+
+    def _repr_html_(self) -> str:
+        facts = self.describe() | {"path": self.path}
+        rows = "".join(f"<tr><th>{name}</th><td>{html.escape(str(value))}</td></tr>" for name, value in facts.items())
+        return f"<table><caption>Similarity store</caption>{rows}</table>"
+
+
+def _decode(decode: Decode, keep_alive: Scratch | None, stored: NDArray[Any]) -> NDArray[Any]:
+    """A graph that holds this holds the scratch folder, so an array can outlive its handle."""
+    return decode(stored)

@@ -1,0 +1,26 @@
+"""Statistics on plain arrays that the analyses share."""
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from coexpr_dask.errors import require_choice
+from coexpr_dask.names import P_ADJUST_METHODS
+
+
+def adjust_pvalues(pvalues: ArrayLike, method: str = "BH") -> NDArray[np.float64]:
+    """Correct for multiple testing, as R's ``p.adjust`` does. NaN stays, and is not counted as a test."""
+    require_choice("p_adjust_method", method, P_ADJUST_METHODS)
+    adjusted = np.array(pvalues, np.float64)
+    tested = np.flatnonzero(~np.isnan(adjusted))
+    order = tested[np.argsort(adjusted[tested])]
+    rising, count = adjusted[order], len(order)
+    rank = np.arange(1, count + 1)
+    if method == "bonferroni":
+        rising = rising * count
+    elif method == "holm":
+        rising = np.maximum.accumulate(rising * rank[::-1])
+    elif method != "none":
+        dependence = (1 / rank).sum() if method == "BY" else 1
+        rising = np.minimum.accumulate((rising * dependence * count / rank)[::-1])[::-1]
+    adjusted[order] = np.minimum(rising, 1)
+    return adjusted
