@@ -6,6 +6,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -17,6 +18,7 @@ log = logging.getLogger(__name__)
 
 PathLike = str | os.PathLike[str]
 PARTIAL = ".partial"
+_FLUSHES_AT_ONCE = 16  # they wait on the disk, not on a core
 _DESKTOP_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
 
 
@@ -64,12 +66,17 @@ def remove_folder(path: Path) -> None:
 
 def sync_folder(path: Path) -> None:
     """Flush every finished file to disk, and delete those that a killed writer left."""
-    for file in path.rglob("*"):
-        if file.name.endswith(PARTIAL):
-            file.unlink()
-        elif file.is_file():
-            with file.open("r+b") as handle:
-                os.fsync(handle.fileno())
+    files = (Path(folder, name) for folder, _, names in os.walk(path) for name in names)
+    with ThreadPoolExecutor(_FLUSHES_AT_ONCE) as pool:
+        list(pool.map(_sync, files))
+
+
+def _sync(file: Path) -> None:
+    if file.name.endswith(PARTIAL):
+        file.unlink()
+    else:
+        with file.open("r+b", buffering=0) as handle:
+            os.fsync(handle.fileno())
 
 
 @contextmanager

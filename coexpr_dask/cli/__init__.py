@@ -3,6 +3,7 @@
 The library is imported inside each command, so that help is instant.
 """
 
+import gc
 import sys
 
 import click
@@ -37,3 +38,4 @@ class _Commands(click.Group):
 @click.version_option(__version__, prog_name="coexpr-dask")
 def main() -> None:
     """Gene co-expression analysis at whole-genome size. Try: coexpr-dask demo"""
+    gc.set_threshold(100_000)  # imports make many objects and no garbage; searching them costs a tenth of a small run

@@ -9,7 +9,7 @@ from coexpr_dask.io.cells import MISSING, is_number, number_format, simplify
 from coexpr_dask.io.source import ID_COLUMNS, Block, ColumnKind, Source, choose_columns
 from coexpr_dask.io.table import BLOCK_BYTES, Body, Row, Table
 
-_CELLS_EXAMINED = 40_000
+_CELLS_EXAMINED = 8000
 _BYTES_PER_TEXT_BYTE = 20  # text, Arrow's index of it, and columns and rows of float64, at two characters a cell
 _BAM = re.compile(r"(?:.*[/\\])?(.+?)(?:[._]?Aligned.*|\.sorted)?\.[bs]am")
 

@@ -1,0 +1,149 @@
+"""Simulate inputs, and time coexpr_dask beside its peers: python benchmarks/run.py [SUITE ...]
+
+Rows are printed as Markdown. R coexpr is timed where Rscript on the PATH can load it.
+"""
+
+import argparse
+import functools
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from measure import HERE, Run, cli, python, run
+
+SAMPLES = 200
+TO_CCS = ("--no-genome-background", "--no-report")
+
+
+class Bench:
+    def __init__(self, work: Path, repeats: int, with_peers: bool) -> None:
+        self.work, self.repeats, self.with_peers = work, repeats, with_peers
+        self.out = work / "out"
+        loads = ["Rscript", "-e", "library(coexpr)"]
+        self.has_r = (
+            with_peers and bool(shutil.which("Rscript")) and not subprocess.run(loads, capture_output=True).returncode
+        )
+
+    def inputs(self, genes: int, samples: int = SAMPLES, **settings: float) -> Path:
+        words = [f"{name}={value}" for name, value in {"n_genes": genes, "n_samples": samples, **settings}.items()]
+        folder = self.work / "_".join(words)
+        if not folder.exists():
+            python("simulate", folder, *words)
+        return folder
+
+    def median(self, once: Callable[[], Run], repeats: int | None = None) -> Run:
+        runs = []
+        for _ in range(repeats or self.repeats):
+            shutil.rmtree(self.out, ignore_errors=True)
+            runs.append(once())
+        return sorted(runs, key=lambda one: one.seconds)[len(runs) // 2]
+
+    def compare(self, folder: Path, *flags: object, repeats: int | None = None) -> Run:
+        files = folder / "sp1.tsv", folder / "sp2.tsv", "--orthologs", folder / "orthologs.tsv"
+        return self.median(lambda: cli("compare", *files, "--out", self.out, *flags), repeats)
+
+    def similarity(self, folder: Path, *flags: object) -> Run:
+        return self.median(lambda: cli("similarity", folder / "sp1.tsv", "--out", self.out, *flags), 1)
+
+    def network(self, folder: Path, method: str, cor_method: str = "pearson") -> Run:
+        return self.median(lambda: python("one_network", folder / "sp1.tsv", method, cor_method))
+
+    def r(self, folder: Path, what: str) -> Run | None:
+        return run("Rscript", HERE / "peer.R", folder, os.cpu_count(), what) if self.has_r else None
+
+
+def show(case: str, ours: Run, *others: tuple[str, Run | None], calls_alone: bool = False) -> None:
+    def seconds(one: Run, alone: bool) -> float:
+        return one.call_seconds if alone else one.seconds
+
+    own = seconds(ours, calls_alone)
+    beside = []
+    for name, other in others:
+        if other:
+            theirs = seconds(other, calls_alone or name == "bare products")
+            ratio = f"{theirs / own:.1f}× faster" if theirs > 1.5 * own else f"{own / theirs:.2f}× its time"
+            beside.append(f"{name} {theirs:.3g} s, {other.peak_bytes / 1e9:.1f} GB: **{ratio}**")
+    print(f"| {case} | {own:.3g} s | {ours.peak_bytes / 1e9:.2f} GB | {'; '.join(beside)} |", flush=True)
+
+
+def main_job(bench: Bench) -> None:
+    show("`--help`", bench.median(lambda: cli("--help")))
+    for genes in (5000, 10_000, 20_000):
+        folder = bench.inputs(genes)
+        ours = bench.compare(folder, *TO_CCS)
+        api = bench.median(functools.partial(python, "workflow", folder))
+        peer = "R coexpr", bench.r(folder, "workflow")
+        plain = "NumPy", python("in_memory", folder) if genes <= 10_000 and bench.with_peers else None
+        show(f"{genes:,} genes, to CCS and ORS", ours, peer, plain)
+        show("the same, as Python calls", api, peer)
+    show("20,000 genes, 60% zeros", bench.compare(bench.inputs(20_000, zeros=0.6), *TO_CCS), ("smooth", ours))
+    show("20,000 genes, 12 samples", bench.compare(bench.inputs(20_000, 12), *TO_CCS), ("200 samples", ours))
+    folder = bench.inputs(5000)
+    show("5,000 genes, everything on", bench.compare(folder), ("no report", bench.compare(folder, "--no-report")))
+
+
+def genome(bench: Bench) -> None:
+    folder = bench.inputs(40_000)
+    bare = "bare products", python("bare_products", 40_000, SAMPLES, 10_000) if bench.with_peers else None
+    show("40,000 genes, to CCS and ORS", bench.compare(folder, *TO_CCS, repeats=1))
+    show("40,000 genes, everything on", bench.compare(folder, repeats=1), bare)
+    show("the same, `--memory 1GB`", bench.compare(folder, "--memory", "1GB", repeats=1), bare)
+    store = bench.out / "sp1.zarr"
+    show("`neighbors`, 40,000 genes", python("query", store, "neighbors"), calls_alone=True)
+    python("query", store, "edges")  # compiles
+    read = "one checked read", python("query", store, "read")
+    show("`edges`, top 50", python("query", store, "edges"), read, calls_alone=True)
+
+
+def large(bench: Bench) -> None:
+    for genes, samples in ((100_000, SAMPLES), (20_000, 2000)):
+        ours = bench.similarity(bench.inputs(genes, samples), "--memory", "2GB")
+        show(f"`similarity`, {genes:,} genes × {samples:,} samples, `--memory 2GB`", ours)
+
+
+def measures(bench: Bench) -> None:
+    for genes, method, cor_method in (
+        (20_000, "mi_clr", "pearson"),
+        (20_000, "pcc_mr", "spearman"),
+        (1000, "pcc_mr", "kendall"),
+    ):
+        folder, name = bench.inputs(genes), method if method == "mi_clr" else cor_method
+        ours = bench.network(folder, method, cor_method)
+        show(f"{name}, {genes:,} genes", ours, ("R coexpr", bench.r(folder, name)), calls_alone=True)
+        show(
+            f"{name}, 40,000 genes, CLI",
+            bench.similarity(bench.inputs(40_000), "--method", method, "--cor-method", cor_method),
+        )
+    for cor_method in ("pearson", "spearman"):
+        complete = "complete", bench.network(bench.inputs(20_000), "pcc_mr", cor_method)
+        with_gaps = bench.network(bench.inputs(20_000, gaps=0.05), "pcc_mr", cor_method)
+        show(f"{cor_method}, 20,000 genes, 5% gaps", with_gaps, complete, calls_alone=True)
+
+
+def readers(bench: Bench) -> None:
+    table = bench.inputs(40_000, 2000) / "sp1.tsv"
+    arrow = "`pyarrow.csv.read_csv`", bench.median(lambda: python("arrow_read", table))
+    ours = bench.median(lambda: cli("ingest", table, "--out", bench.out, "--memory", "1GB"))
+    show("`ingest`, 40,000 × 2,000, `--memory 1GB`", ours, arrow)
+    show("500,000 pairs from orthogroups", python("orthogroups", bench.work / "groups.tsv"), calls_alone=True)
+
+
+SUITES = {"main": main_job, "genome": genome, "large": large, "measures": measures, "readers": readers}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("suites", nargs="*", default=["main"], help=f"{', '.join(SUITES)} or all (default: main)")
+    parser.add_argument("--work", type=Path, help="keep the inputs in this folder (default: a temporary one here)")
+    parser.add_argument("--repeats", type=int, default=3, help="of the short cases; the median is shown")
+    parser.add_argument("--no-peers", action="store_true", help="time only coexpr_dask")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory(prefix="benchmark-", dir=".") as temporary:
+        bench = Bench((arguments.work or Path(temporary)).resolve(), arguments.repeats, not arguments.no_peers)
+        bench.compare(bench.inputs(2000), repeats=1)  # compiles the kernels
+        print("| case | time | peak memory | beside |\n|---|---|---|---|")
+        for suite in SUITES if "all" in arguments.suites else arguments.suites:
+            SUITES[suite](bench)
+        shutil.rmtree(bench.out, ignore_errors=True)

@@ -1,0 +1,183 @@
+"""Each figure is a function that draws on Matplotlib axes, new ones unless ``ax`` is given, and returns them."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from coexpr_dask.conservation.ccs import match_networks
+from coexpr_dask.conservation.columns import require_column
+from coexpr_dask.conservation.comparison import Comparison, PairResult
+from coexpr_dask.errors import InputError
+from coexpr_dask.io.orthologs import COPIES, GENES
+from coexpr_dask.similarity.api import as_similarity
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+MAIN, SECOND, MUTED = "#1f6f8b", "#d9822b", "#9aa5ab"
+FIGURE_SIZE = (5.6, 3.5)
+_LOG_BINS = np.linspace(0, 4.001, 41).tolist()
+_MOST_GROUPS = 9
+
+
+def plot_logors(results: Any, ax: Axes | None = None, *, column: str | None = None) -> Axes:
+    """Histogram of genome_logORS, or of logORS if there is none, with lines at the top 10%, 1% and 0.1%."""
+    table = _table(results)
+    column = column or _log_column(table)
+    ax = _axes(ax, column, "pairs")
+    counts, _ = np.histogram(table[column].dropna(), _LOG_BINS)
+    ax.stairs(counts, _LOG_BINS, fill=True, color=MAIN)
+    _mark_levels(ax)
+    return ax
+
+
+def plot_ccs_background(result: Comparison | PairResult, ax: Axes | None = None) -> Axes:
+    """CCS of the orthologs, against that of an ortholog with a random gene of the other species."""
+    pairs = result.pairs if isinstance(result, Comparison) else [result]
+    if not all(isinstance(pair, PairResult) for pair in pairs):
+        raise InputError("plot_ccs_background needs the result of compare, which holds the background.")
+    own = np.concatenate([pair.conservation["CCS"] for pair in pairs])
+    random = np.concatenate([pair.random_ccs for pair in pairs])
+    ax = _axes(ax, "CCS", "share of pairs")
+    bins = np.histogram_bin_edges(pd.Series(np.concatenate([own, random])).dropna(), 50)
+    _shares(ax, random, bins, MUTED, "random pairs")
+    _shares(ax, own, bins, MAIN, "orthologs")
+    ax.legend(frameon=False)
+    return ax
+
+
+def plot_by_type(results: Any, ax: Axes | None = None) -> Axes:
+    """Box plot of the log score for each ortholog type."""
+    table = _table(results)
+    require_column(table, "type", "calculate_ccs")
+    return _boxes(table, table["type"], "ortholog type", ax)
+
+
+def plot_by_copy_number(results: Any, ax: Axes | None = None) -> Axes:
+    """Box plot of the log score for the commonest copy numbers."""
+    table = _table(results)
+    require_column(table, COPIES[0], "calculate_ccs")
+    table = table.sort_values(COPIES)
+    labels = table[COPIES[0]].astype(str) + ":" + table[COPIES[1]].astype(str)
+    return _boxes(table, labels, "copies in species 1 : species 2", ax, in_order=True)
+
+
+def plot_pair(sim_sp1: Any, sim_sp2: Any, orthologs: Any, gene_sp1: str, gene_sp2: str, ax: Axes | None = None) -> Axes:
+    """One pair's two co-expression profiles against each other: a point for each reference. CCS is their correlation."""
+    networks, genes = [as_similarity(sim_sp1), as_similarity(sim_sp2)], (gene_sp1, gene_sp2)
+    references = match_networks(networks, orthologs).references
+    profiles = []
+    for network, gene, column in zip(networks, genes, GENES, strict=True):
+        profile = network.row(gene)[references[column]].astype(float)
+        profile[profile.index == gene] = profile[profile.index != gene].mean()
+        profiles.append(profile.to_numpy())
+    ax = _axes(ax, *(_plain(f"similarity to {gene}") for gene in genes))
+    ax.scatter(profiles[0], profiles[1], s=8, alpha=0.5, linewidths=0, color=MAIN)
+    ax.set_title(f"CCS {np.corrcoef(*profiles)[0, 1]:.3f} over {len(references):,} references", loc="left")
+    return ax
+
+
+def plot_species(comparison: Comparison, ax: Axes | None = None) -> Axes:
+    """Heat map of the median score between every two species."""
+    matrix = comparison.species_matrix
+    ax = _axes(ax, "", "")
+    values = matrix.to_numpy()
+    image = ax.imshow(values, cmap="Blues", vmin=0)
+    names = [_plain(name) for name in matrix.index]
+    ax.set_xticks(range(len(names)), names, rotation=30, ha="right")
+    ax.set_yticks(range(len(names)), names)
+    for (row, column), value in np.ndenumerate(values):
+        if not np.isnan(value):
+            color = "white" if value > 0.6 * np.nanmax(values) else "black"
+            ax.text(column, row, f"{value:.2f}", ha="center", va="center", color=color)
+    ax.figure.colorbar(image, ax=ax, label=f"median {comparison.main_score}")
+    return ax
+
+
+def plot_split_half(halves: pd.DataFrame, between: Any = None, ax: Axes | None = None) -> Axes:
+    """The result of `split_half`, beside a comparison between species if one is given."""
+    ax = _axes(ax, "genome_logORS", "share of pairs")
+    if between is not None:
+        require_column(_table(between), "genome_logORS", "compare with the genome background")
+        _shares(ax, _table(between)["genome_logORS"], _LOG_BINS, SECOND, "between species")
+    _shares(ax, halves["genome_logORS"], _LOG_BINS, MAIN, "one half against the other")
+    _mark_levels(ax)
+    ax.legend(frameon=False)
+    return ax
+
+
+def plot_saturation(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
+    """The result of `saturation`: each draw, and a line through their means."""
+    ax = _axes(ax, "samples", "median genome_logORS")
+    means = table.groupby("n_samples")["median_genome_logORS"].mean()
+    ax.plot(means.index, means.to_numpy(), color=MAIN)
+    ax.scatter(table["n_samples"], table["median_genome_logORS"], s=18, color=MAIN)
+    ax.set(xlim=(0, None), ylim=(0, None))
+    return ax
+
+
+def plot_methods(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
+    """The result of `compare_methods`: a bar for each measure and normalisation."""
+    ax = _axes(ax, "", "median genome_logORS")
+    scores = table.pivot_table("median_genome_logORS", "measure", "normalisation", sort=False)
+    width = 0.8 / scores.shape[1]
+    for place, (name, color) in enumerate(zip(scores.columns, (MUTED, MAIN, SECOND), strict=False)):
+        ax.bar(np.arange(len(scores)) - 0.4 + (place + 0.5) * width, scores[name], width, label=name, color=color)
+    ax.set_xticks(range(len(scores)), scores.index)
+    ax.legend(frameon=False, ncols=3, loc="lower left", bbox_to_anchor=(0, 1))
+    return ax
+
+
+def _axes(ax: Axes | None, x_label: str, y_label: str) -> Axes:
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.subplots(figsize=FIGURE_SIZE, layout="constrained")[1]
+    ax.set(xlabel=x_label, ylabel=y_label)
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def _table(results: Any) -> pd.DataFrame:
+    return results.conservation if isinstance(results, Comparison | PairResult) else results
+
+
+def _log_column(table: pd.DataFrame) -> str:
+    require_column(table, "logORS", "calculate_ors")
+    return "genome_logORS" if "genome_logORS" in table else "logORS"
+
+
+def _plain(text: str) -> str:
+    """Keep Matplotlib from reading a user's text as mathematics."""
+    return str(text).replace("$", r"\$")
+
+
+def _mark_levels(ax: Axes) -> None:
+    for level, label in ((1, "top 10%"), (2, "top 1%"), (3, "top 0.1%")):
+        ax.axvline(level, color="#444", linestyle="--", linewidth=0.8)
+        ax.text(level, 1.01, label, transform=ax.get_xaxis_transform(), ha="center", va="bottom", fontsize="small")
+    ax.set_xlim(0, 4.05)
+
+
+def _shares(ax: Axes, values: "ArrayLike", bins: "ArrayLike", color: str, label: str) -> None:
+    counts, edges = np.histogram(pd.Series(values).dropna(), bins)
+    ax.stairs(counts / max(counts.sum(), 1), edges, fill=True, alpha=0.65, color=color, label=label)
+
+
+def _boxes(table: pd.DataFrame, labels: pd.Series, title: str, ax: Axes | None, in_order: bool = False) -> Axes:
+    column = _log_column(table)
+    common = labels.value_counts().index[:_MOST_GROUPS]
+    order = [label for label in labels.unique() if label in common] if in_order else sorted(common)
+    groups = [table[column][labels == label].dropna() for label in order]
+    ax = _axes(ax, title, column)
+    ax.boxplot(
+        groups,
+        tick_labels=[f"{_plain(label)}\n{len(group):,}" for label, group in zip(order, groups, strict=True)],
+        showfliers=False,
+        patch_artist=True,
+        boxprops={"facecolor": "#d5e7ee", "edgecolor": MAIN},
+        medianprops={"color": MAIN, "linewidth": 2},
+    )
+    return ax

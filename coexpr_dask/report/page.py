@@ -1,0 +1,80 @@
+"""One HTML file that needs nothing else: sections of text, figures and tables."""
+
+import base64
+import hashlib
+import io
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from importlib import resources
+from typing import Any
+
+import jinja2
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from coexpr_dask._version import __version__
+from coexpr_dask.report.figures import FIGURE_SIZE
+
+
+@dataclass(frozen=True)
+class Picture:
+    draw: Callable[..., Axes]  # takes ax=
+    caption: str
+
+    @property
+    def uri(self) -> str:
+        figure = Figure(FIGURE_SIZE, layout="constrained")
+        self.draw(ax=figure.subplots())
+        svg = io.BytesIO()
+        figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None, "Format": None, "Type": None})
+        return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
+
+
+@dataclass(frozen=True)
+class Grid:
+    table: pd.DataFrame
+    searchable: bool = False
+
+    @property
+    def columns(self) -> list[tuple[str, bool]]:
+        """Each column's name, and whether it holds numbers."""
+        return [(str(name), dtype.kind in "iuf") for name, dtype in self.table.dtypes.items()]
+
+    @property
+    def rows(self) -> list[list[str]]:
+        return [[_cell(value) for value in row] for row in self.table.itertuples(index=False)]
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    text: Sequence[str] = ()
+    pictures: Sequence[Picture] = ()
+    grids: Sequence[Grid] = ()
+    notes: Sequence[str] = field(default=())  # a list in small print
+    lead: str = ""  # a sentence that stands out
+
+
+def render(title: str, sections: Sequence[Section]) -> str:
+    """Every text is escaped, and the page's policy lets only our own script run and nothing load."""
+    assets = resources.files(__package__) / "assets"
+    script, style, template = ((assets / f"page.{kind}").read_text("utf-8") for kind in ("js", "css", "html"))
+    environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    return environment.from_string(template).render(
+        title=title, sections=sections, script=script, script_hash=script_hash, style=style, version=__version__
+    )
+
+
+def _cell(value: Any) -> str:
+    if pd.isna(value):
+        return ""
+    if isinstance(value, bool | np.bool_):
+        return "yes" if value else "no"
+    if isinstance(value, int | np.integer):
+        return f"{value:,}"
+    if isinstance(value, float | np.floating):
+        return f"{value:.1e}" if 0 < abs(value) < 0.001 else f"{value:.3f}" if abs(value) < 10 else f"{value:.1f}"
+    return str(value)

@@ -1,0 +1,177 @@
+"""The reports of a comparison and of its controls."""
+
+from functools import partial
+from typing import Any
+
+import pandas as pd
+
+from coexpr_dask.conservation.comparison import Comparison
+from coexpr_dask.report import figures
+from coexpr_dask.report.methods import PAPER, methods_section
+from coexpr_dask.report.page import Grid, Picture, Section, render
+
+_EXTREMES = 500  # rows shown from each end of a long table
+_PAIR_COLUMNS = (
+    *("species_1", "species_2", "gene_sp1", "gene_sp2", "type", "CCS", "logORS", "genome_logORS"),
+    *("pvalue", "padj", "significant", "best_match_sp2", "best_match_sp2_CCS"),
+)
+
+
+def comparison_page(comparison: Comparison) -> str:
+    table = comparison.conservation
+    sections = [_verdict(comparison)]
+    if len(comparison.pairs) > 1:
+        sections += _species_sections(comparison)
+    sections += [
+        _scores(comparison, table),
+        _duplicates(comparison, table),
+        _extremes("Most and least conserved pairs", table, comparison.main_score, "conservation.tsv"),
+        _left_out(comparison),
+        methods_section(comparison.run),
+    ]
+    return render(f"Conservation of co-expression: {', '.join(comparison.similarities)}", sections)
+
+
+def control_page(name: str, table: pd.DataFrame, run: dict[str, Any]) -> str:
+    sections = {"split_half": _split_half, "saturation": _saturation, "compare_methods": _methods}[name](table)
+    settings = [f"{option}: {value}" for option, value in run["parameters"].items() if value not in (None, False)]
+    inputs = ", ".join(one["source"] for one in run["inputs"])
+    source = Section(
+        "Methods", [f"Inputs: {inputs}. Settings: {'; '.join(settings) or 'the defaults'}."], notes=[PAPER]
+    )
+    return render(f"Control: {run['command']}", [*sections, source])
+
+
+def _verdict(comparison: Comparison) -> Section:
+    inputs = pd.DataFrame(comparison.run["inputs"])[
+        ["species", "source", "n_genes", "n_left_out", "n_samples", "transform"]
+    ]
+    grid = Grid(inputs.set_axis(["species", "input", "genes", "left out", "samples", "transform"], axis=1))
+    if len(comparison.pairs) == 1:
+        return Section("Verdict", lead=comparison.pairs[0].verdict, grids=[grid])
+    return Section("Verdict", repr(comparison).splitlines(), grids=[grid])
+
+
+def _species_sections(comparison: Comparison) -> list[Section]:
+    overall = comparison.summary.query("by == 'all'").drop(columns=["by", "group"])
+    picture = Picture(partial(figures.plot_species, comparison), f"Median {comparison.main_score} of all scored pairs.")
+    score = f"mean_{comparison.main_score}"
+    groups = _ends(comparison.orthogroups, [score])
+    text = (
+        f"Each orthogroup's best {comparison.main_score} in each comparison. "
+        f"{len(groups):,} of the highest and lowest are shown; orthogroups.tsv has all."
+    )
+    return [
+        Section(
+            "Species",
+            ["The sections below this and the next pool all comparisons."],
+            [picture],
+            [Grid(_brief(overall))],
+        ),
+        Section("Orthogroups", [text], grids=[Grid(groups, searchable=True)]),
+    ]
+
+
+def _scores(comparison: Comparison, table: pd.DataFrame) -> Section:
+    text = (
+        "CCS says how alike two genes' co-expression with the reference orthologs is: near 0 for unrelated genes, "
+        "and 1 at most. The log scores rank it; above 1, 2 and 3 means in the top 10%, 1% and 0.1%."
+    )
+    pictures = [
+        Picture(
+            partial(figures.plot_ccs_background, comparison),
+            "Orthologs against random pairs. Conserved pairs lie to the right of the grey.",
+        ),
+        Picture(
+            partial(figures.plot_logors, table),
+            "Each pair ranked among all genes of the other species. By chance, 10% would pass 1 and 1% would pass 2."
+            if "genome_logORS" in table
+            else "Each pair ranked among the scored pairs. The shape is the same for any data; it shows the scale.",
+        ),
+    ]
+    return Section("Scores", [text], pictures)
+
+
+def _duplicates(comparison: Comparison, table: pd.DataFrame) -> Section:
+    pictures = [
+        Picture(partial(figures.plot_by_type, table), "By type, with numbers of pairs. Boxes hold the middle half."),
+        Picture(partial(figures.plot_by_copy_number, table), "By copy number, counted in the whole ortholog table."),
+    ]
+    summary = comparison.summary.query("by != 'copies'").drop(columns="by").rename(columns={"group": "type"})
+    return Section("Type and copy number", pictures=pictures, grids=[Grid(_brief(summary))])
+
+
+def _brief(summary: pd.DataFrame) -> pd.DataFrame:
+    prefix = "genome_" if "median_genome_logORS" in summary else ""
+    names = {
+        "n": "pairs",
+        f"median_{prefix}logORS": f"median {prefix}logORS",
+        f"{prefix}pct_top10": "% above 1",
+        f"{prefix}pct_top1": "% above 2",
+        "n_significant": "significant",
+    }
+    return summary.filter(["species_1", "species_2", "type", *names]).rename(columns=names)
+
+
+def _extremes(title: str, table: pd.DataFrame, score: str, file: str) -> Section:
+    shown = _ends(table, [score, "CCS"]).filter(_PAIR_COLUMNS)
+    which = "All pairs" if len(shown) == len(table) else f"The {_EXTREMES} highest and lowest of {len(table):,} pairs"
+    text = f"{which}, by {score}. Click a heading to sort. The full table is {file}."
+    if "best_match_sp2" in table:
+        text += " Where best_match_sp2 is not the ortholog, another gene fits the species-1 gene's role better."
+    return Section(title, [text], grids=[Grid(shown, searchable=True)])
+
+
+def _ends(table: pd.DataFrame, by: list[str]) -> pd.DataFrame:
+    ordered = table.dropna(subset=by).sort_values(by, ascending=False)
+    return ordered if len(ordered) <= 2 * _EXTREMES else pd.concat([ordered.head(_EXTREMES), ordered.tail(_EXTREMES)])
+
+
+def _left_out(comparison: Comparison) -> Section:
+    skipped = comparison.skipped
+    if skipped.empty:
+        return Section("What was left out", ["Nothing: every gene is in its network, and every pair was scored."])
+    names = skipped["gene_sp1"].fillna("").astype(str) + " " + skipped["gene_sp2"].fillna("").astype(str)
+    skipped = skipped.assign(name=names.str.strip())
+    genes = skipped["what"] == "gene"
+    skipped.loc[genes, "what"] = (
+        skipped["gene_sp1"].notna().map({True: "gene of species 1", False: "gene of species 2"})
+    )
+    groups = skipped.groupby([*skipped.filter(["species_1", "species_2"]), "what", "reason"])["name"]
+    counts = groups.agg(number="size", examples=lambda some: ", ".join(some.head(2))).reset_index()
+    return Section("What was left out", ["skipped.tsv lists each gene and pair."], grids=[Grid(counts)])
+
+
+def _split_half(table: pd.DataFrame) -> list[Section]:
+    first, second = (len(half) for half in table.attrs["halves"])
+    lead = (
+        f"Between halves of {first} and {second} samples, the median genome_logORS of a gene with itself is "
+        f"{table['genome_logORS'].median():.2f}, and {table['significant'].mean():.0%} of genes are significant."
+    )
+    text = "This is the ceiling for that many samples. A gene that scores low here cannot be called diverged elsewhere."
+    picture = Picture(partial(figures.plot_split_half, table), "Each gene ranked among all genes of the other half.")
+    genes = _extremes(
+        "Most and least reproducible genes", table.drop(columns="type"), "genome_logORS", "split_half.tsv"
+    )
+    return [Section("Result", [text], [picture], lead=lead), genes]
+
+
+def _saturation(table: pd.DataFrame) -> list[Section]:
+    means = table.groupby("n_samples")["median_genome_logORS"].mean()
+    lead = "Median genome_logORS of the 1:1 pairs: " + ", ".join(f"{v:.2f} with {n} samples" for n, v in means.items())
+    text = "If the curve still rises at its end, more samples would find more conservation."
+    picture = Picture(partial(figures.plot_saturation, table), "A point for each random draw of samples.")
+    return [Section("Result", [text], [picture], [Grid(table)], lead=f"{lead}.")]
+
+
+def _methods(table: pd.DataFrame) -> list[Section]:
+    best = table.sort_values("median_genome_logORS", ascending=False).iloc[0]
+    lead = (
+        f"The highest median genome_logORS of the 1:1 pairs, {best['median_genome_logORS']:.2f}, comes from "
+        f"{best['measure']} with normalisation {best['normalisation']}."
+    )
+    text = "A higher score means that orthologs stand out better from other genes. CCS itself is not comparable."
+    picture = Picture(
+        partial(figures.plot_methods, table), "mr is mutual rank; clr, context likelihood of relatedness."
+    )
+    return [Section("Result", [text], [picture], [Grid(table)], lead=lead)]
