@@ -32,4 +32,4 @@ def require_choice(option: str, value: object, choices: Collection[object]) -> N
 def examples(values: Iterable[object], most: int = 3) -> str:
     """List the first few values, for a message."""
     first = [str(value)[:80] for value in islice(values, most + 1)]
-    return ", ".join(first[:most]) + (", ..." if len(first) > most else "")
+    return ", ".join(first[:most]) + (" and more" if len(first) > most else "")

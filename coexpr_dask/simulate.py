@@ -77,7 +77,7 @@ def simulate_species(
         members.append(pd.DataFrame({"family": family, "gene": ids[: len(family)], "faithful": faithful}))
     pairs = members[0].merge(members[1], on="family", suffixes=("_sp1", "_sp2"))
     pairs["conserved"] = pairs["faithful_sp1"] & pairs["faithful_sp2"]
-    pairs["successor"] = np.where(pairs["faithful_sp1"], successors[pairs["family"]], None)
+    pairs["successor"] = pd.Series(successors[pairs["family"]]).where(pairs["faithful_sp1"])
     truth = pairs[["gene_sp1", "gene_sp2", "conserved", "successor"]].sort_values(["gene_sp1", "gene_sp2"])
     orthogroups = pd.DataFrame({"Orthogroup": [f"OG{number:07d}" for number in range(len(copies))]})
     for letter, table in zip(string.ascii_uppercase, members, strict=False):

@@ -29,6 +29,19 @@ def local_path(path: PathLike) -> Path:
     return Path(path).expanduser().resolve()
 
 
+def paths_among(*values: object) -> list[Path]:
+    """Return the files and stores that arguments name: as paths, as handles, or in lists."""
+    paths = []
+    for value in values:
+        if isinstance(value, list | tuple):
+            paths += paths_among(*value)
+        elif isinstance(value, str | os.PathLike):
+            paths.append(local_path(value))
+        elif isinstance(path := getattr(value, "path", None), Path):
+            paths.append(path)
+    return paths
+
+
 def path_digest(path: PathLike) -> str:
     """Digest a file's bytes, or a store's metadata, which holds the digest of its content."""
     place = local_path(path)

@@ -15,6 +15,7 @@ import numpy as np
 import zarr
 from numcodecs import Zstd
 from numpy.typing import NDArray
+from zarr.codecs import Crc32cCodec, ZstdCodec
 
 from coexpr_dask.blocks.files import replacing
 from coexpr_dask.errors import DamagedStoreError, StoreError
@@ -57,7 +58,7 @@ class TiledMatrix:
 
     def declare(self, dimensions: tuple[str, str], attributes: dict[str, Any] | None = None) -> None:
         """Write the metadata that makes the chunks an array to Zarr and xarray."""
-        compressors = [zarr.codecs.ZstdCodec(level=_ZSTD_LEVEL)] if self.compressed else []
+        compressors = [ZstdCodec(level=_ZSTD_LEVEL)] if self.compressed else []
         (self.path / "zarr.json").unlink(missing_ok=True)
         zarr.create_array(
             self.path,
@@ -65,7 +66,7 @@ class TiledMatrix:
             chunks=self.tile,
             dtype=self.dtype,
             fill_value=np.nan if self.dtype.kind == "f" else np.iinfo(self.dtype).max,
-            compressors=[*compressors, zarr.codecs.Crc32cCodec()],
+            compressors=[*compressors, Crc32cCodec()],
             dimension_names=dimensions,
             attributes=attributes,
             zarr_format=3,

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import zarr
+from zarr.codecs import Crc32cCodec, ZstdCodec
 
 from coexpr_dask._version import __version__
 from coexpr_dask.blocks.files import contents, hidden_sibling, locked, remove_folder, sync_folder
@@ -143,7 +144,7 @@ class Store:
                 shape=(len(values),),
                 chunks=(len(values),),
                 dtype=str,
-                compressors=[zarr.codecs.ZstdCodec(), zarr.codecs.Crc32cCodec()],
+                compressors=[ZstdCodec(), Crc32cCodec()],
                 dimension_names=[name],
                 zarr_format=3,
             )[:] = np.array(values, dtype=object)

@@ -37,18 +37,27 @@ def top_of_rows(values: NDArray[Any], start: int, priority: NDArray[np.int32], k
 
     The diagonal is passed over. Among equal values the lower ``priority`` wins.
     """
+    n = values.shape[1]
     top = np.empty((len(values), k), np.int64)
     held = np.empty(2 * k + 64, np.int64)
+    lanes = min(n, max(500, 2 * k))
     for row in range(len(values)):
         line = values[row]
-        count, floor = 0, line.min()
-        for column in range(len(line)):
-            if line[column] >= floor and column != start + row:
-                held[count] = column
-                count += 1
-                if count == len(held):
-                    _sort_best_first(held, line, priority)
-                    count, floor = k, line[held[k - 1]]
+        # The maxima of interleaved lanes come cheaply, and only the best k + 1 lanes can hold the answer.
+        maxima = line[:lanes].copy()
+        for first in range(lanes, n, lanes):
+            part = line[first : first + lanes]
+            for lane in range(len(part)):
+                maxima[lane] = part[lane] if part[lane] > maxima[lane] else maxima[lane]
+        count, floor = 0, np.partition(maxima, lanes - k - 1)[lanes - k - 1]
+        for lane in range(lanes):
+            for column in range(lane, n if maxima[lane] >= floor else 0, lanes):
+                if line[column] >= floor and column != start + row:
+                    held[count] = column
+                    count += 1
+                    if count == len(held):
+                        _sort_best_first(held, line, priority)
+                        count, floor = k, line[held[k - 1]]
         _sort_best_first(held[:count], line, priority)
         top[row] = held[:k]
     return top

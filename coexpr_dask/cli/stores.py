@@ -66,7 +66,9 @@ def edges(store: str, out: str, overwrite: bool, **settings: Any) -> None:
     from coexpr_dask.similarity.api import open_similarity
 
     check_edge_file(out)
-    table = open_similarity(store).edges(**({} if "threshold" in settings else {"top": 10}) | settings)
+    if "threshold" not in settings:
+        settings.setdefault("top", 10)
+    table = open_similarity(store).edges(**settings)
     write_edges(table, out, overwrite=overwrite)
     say(f"{len(table):,} edges are in {out}.")
 

@@ -111,7 +111,7 @@ def score(
             for name, found, side in (("sp2", forward, 1), ("sp1", backward, 0)):
                 best = networks[side].genes[np.argsort(orders[side])[found.best_gene]]
                 has_profile = ~np.isnan(scores.norms[1 - side][genes[1 - side]])
-                table[f"best_match_{name}"] = np.where(has_profile, best, None)
+                table[f"best_match_{name}"] = best.where(has_profile)
                 table[f"best_match_{name}_CCS"] = np.where(has_profile, found.best_ccs.astype(np.float64), np.nan)
             table.attrs["pvalue_floor"] = sum(1 / network.shape[0] for network in networks) / 2
     return Scores(table, random)

@@ -149,7 +149,7 @@ def _two_species(
 
 def _halve(sheet: pd.DataFrame, study: str | None, rng: np.random.Generator) -> np.ndarray:
     """Deal whole studies, the largest first, to whichever half has fewer samples."""
-    if study is None and "study" not in sheet.columns.str.lower():
+    if study is None and "study" not in map(str.lower, sheet.columns):
         log.warning("No studies are known, so samples are split at random. Replicates across the halves flatter it")
         studies = np.arange(len(sheet))
     else:

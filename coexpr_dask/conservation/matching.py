@@ -60,14 +60,18 @@ def match(orthologs: pd.DataFrame, species: Sequence[GeneSet], use_only_1to1: bo
         types = ", ".join(f"{count:,} {label}" for label, count in pairs["type"].value_counts().head(5).items())
         remedy = " Without enough 1:1 pairs, as in a polyploid, use --all-references (use_only_1to1=False)."
         raise InputError(
-            f"Too few reference pairs: {len(references)}, and CCS needs at least {MIN_REFERENCES}. "
-            f"Pairs with both genes in the networks: {types or 'none'}."
+            f"Too few reference pairs in {_source(orthologs)}: {len(references)}, and CCS needs at least "
+            f"{MIN_REFERENCES}. Pairs with both genes in the networks: {types or 'none'}."
             + (remedy if len(pairs) >= MIN_REFERENCES else "")
         )
     if not scored.all():
         note = log.warning if scored.mean() < 0.5 else log.info
         note("%s of %s pairs have a gene that is in no network", f"{(~scored).sum():,}", f"{len(scored):,}")
     return Matched(orthologs, pairs, references, _skipped(orthologs[~scored], species))
+
+
+def _source(orthologs: pd.DataFrame) -> str:
+    return orthologs.attrs.get("source", "the ortholog table")
 
 
 def _skipped(lost: pd.DataFrame, species: Sequence[GeneSet]) -> pd.DataFrame:
@@ -116,6 +120,7 @@ def _require_matching_ids(orthologs: pd.DataFrame, species: Sequence[GeneSet]) -
             continue
         raise InputError(
             f"{f'Only {found}' if found else 'None'} of the {len(listed[side]):,} ortholog ids of species {side + 1} "
-            f"match {one.name}. The ortholog table has {examples(sorted(listed[side] - known[side]))}; the matrix has "
-            f"{examples(sorted(known[side] - listed[side]))}. {advice}"
+            f"match {one.name}. In {_source(orthologs)} ids are like "
+            f"{examples(sorted(listed[side] - known[side]))}; the matrix has "
+            f"{examples(sorted(known[side] - listed[side]))}.\n{advice}"
         )

@@ -31,6 +31,7 @@ class Expression:
 
     def __init__(self, store: Store, name: str | None = None) -> None:
         self.store = store
+        self.path = store.path
         self.name = name or str(store.path)
 
     @classmethod

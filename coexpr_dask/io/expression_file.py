@@ -19,8 +19,9 @@ def read_table(table: Table, plan: MemoryPlan, decimal: str | None = None) -> So
     rows = rows[: max(12, _CELLS_EXAMINED // len(header.cells))]
     width = statistics.mode(len(row.cells) for row in rows)
     names = header.cells
-    if len(names) == width - 1 and any(row.cells[-1] for row in rows):  # R's write.table names no id column
-        names = ["", *names]
+    ends_in_delimiter = names[-1] and not any(row.cells[-1] for row in rows)  # each row does, but not the header
+    if len(names) == width - 1 and not ends_in_delimiter and simplify(names[0]) not in ID_COLUMNS:
+        names = ["", *names]  # R's write.table names no id column
     names = names + [""] * (width - len(names))
     columns = [[row.cells[column] for row in rows if column < len(row.cells)] for column in range(len(names))]
     id_column, samples = choose_columns(table.name, names, [_kind(column) for column in columns])

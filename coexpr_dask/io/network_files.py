@@ -1,6 +1,7 @@
 """Edge lists as TSV, Parquet or GraphML."""
 
 import filecmp
+import gzip
 from pathlib import Path
 from xml.sax.saxutils import quoteattr
 
@@ -31,7 +32,8 @@ def write_edges(edges: pd.DataFrame, path: PathLike, *, overwrite: bool = False)
         elif ending == ".graphml":
             _write_graphml(edges, partial)
         elif ending == ".gz":
-            write_tsv(edges, partial, compression={"method": "gzip", "compresslevel": 1, "mtime": 0, "filename": ""})
+            with partial.open("wb") as file, gzip.GzipFile("", "wb", 1, file, mtime=0) as packed:  # the same each time
+                write_tsv(edges, packed)
         else:
             write_tsv(edges, partial)
         if place.exists() and not overwrite and not filecmp.cmp(place, partial, shallow=False):

@@ -144,7 +144,9 @@ def pairs_between(
         log.warning("%s: %s repeated pairs count once: %s", groups.name, f"{repeated.sum():,}", shown)
         pairs = pairs[~repeated]
     about = groups.about.loc[pairs["group"]].reset_index(drop=True)
-    return _with_types(groups.name, pairs[GENES].reset_index(drop=True), about)
+    table = _with_types(groups.name, pairs[GENES].reset_index(drop=True), about)
+    table.attrs["source"] = groups.name  # for messages
+    return table
 
 
 def _require_few_pairs(groups: Groups, left: pd.DataFrame, right: pd.DataFrame) -> None:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import pandas as pd
 
@@ -20,7 +20,7 @@ _LOCK = ".coexpr-dask.lock"
 _FORMULA = re.compile(r"\s*[=+@-].|[\t\r]", re.DOTALL)
 
 
-def write_tsv(table: pd.DataFrame, file: Path | IO[str], compression: Any = None) -> None:
+def write_tsv(table: pd.DataFrame, file: Any) -> None:
     """Write a table in which no text can become a spreadsheet formula."""
     safe = table.set_axis([_as_text(column) for column in table.columns], axis=1)
     for place, dtype in enumerate(table.dtypes):
@@ -28,9 +28,7 @@ def write_tsv(table: pd.DataFrame, file: Path | IO[str], compression: Any = None
             column = table.iloc[:, place]
             if any(_as_text(cell) is not cell for cell in column.unique()):
                 safe.isetitem(place, column.astype(object).map(_as_text))
-    safe.to_csv(
-        file, sep="\t", index=False, float_format="%.9g", na_rep="NA", lineterminator="\n", compression=compression
-    )
+    safe.to_csv(file, sep="\t", index=False, float_format="%.9g", na_rep="NA", lineterminator="\n")
 
 
 def _as_text(cell: Any) -> Any:
@@ -40,22 +38,26 @@ def _as_text(cell: Any) -> Any:
 class OutputFolder:
     """A folder of results. A manifest records which settings they came from and which files are ours."""
 
-    def __init__(self, path: Path, overwrite: bool) -> None:
+    def __init__(self, path: Path, overwrite: bool, inputs: Sequence[Path] = ()) -> None:
         self.path = path
+        self._inputs = inputs
         self._overwrite = overwrite
         self._manifest = self._read_manifest()
 
     @classmethod
     @contextmanager
-    def open(cls, path: PathLike, *, overwrite: bool) -> Iterator["OutputFolder"]:
-        """Hold the folder for one run. If the run writes nothing, a folder that it made is removed."""
+    def open(cls, path: PathLike, inputs: Sequence[Path], *, overwrite: bool) -> Iterator["OutputFolder"]:
+        """Hold the folder for one run, whose ``inputs`` are never replaced or removed.
+
+        If the run writes nothing, a folder that it made is removed.
+        """
         place = local_path(path)
         cls(place, overwrite)  # refuse before leaving a lock among someone else's files
         made = [folder for folder in (place, *place.parents) if not folder.exists()]
         place.mkdir(parents=True, exist_ok=True)
         try:
             with locked(place / _LOCK, place):
-                yield cls(place, overwrite)
+                yield cls(place, overwrite, inputs)
         finally:
             if made and contents(place) in ([], [_LOCK]):
                 with suppress(OSError):
@@ -70,16 +72,18 @@ class OutputFolder:
                 f"{self.path} holds results from other inputs or settings. Choose another folder, or use "
                 "--overwrite (overwrite=True) to replace them."
             )
+        if inputs := [name for name in names if self.path / name in self._inputs]:
+            raise StoreError(f"{self.path / inputs[0]} is an input, and this run would replace it. Use another --out.")
         if theirs := [name for name in names if name not in self._manifest["files"] and (self.path / name).exists()]:
             raise StoreError(f"{self.path} holds {examples(theirs)}, which this program did not write. Move it away.")
 
-    def begin(self, key: str, names: Sequence[str], *, keep: Sequence[Path] = ()) -> bool:
-        """Record the run and say whether it was here before. If not, clear away old results but those to ``keep``."""
+    def begin(self, key: str, names: Sequence[str]) -> bool:
+        """Record the run and say whether it was here before. If not, clear away the old results."""
         self.check(key, names)
         ours = self._manifest["files"]
         if not (same_run := self._manifest["key"] == key):
             for name in ours:
-                self._remove(self.path / name, keep, stores=name not in names)
+                self._remove(self.path / name, stores=name not in names)
         for partial in self.path.glob(f".*{PARTIAL}"):
             partial.unlink()
         remaining = [name for name in ours if (self.path / name).exists()]
@@ -104,8 +108,8 @@ class OutputFolder:
         with replacing(self.path / name) as partial:
             yield partial
 
-    def _remove(self, path: Path, keep: Sequence[Path], *, stores: bool) -> None:
-        if path in keep or self.path not in path.resolve().parents:
+    def _remove(self, path: Path, *, stores: bool) -> None:
+        if path in self._inputs or self.path not in path.resolve().parents:
             return
         if path.is_file():
             path.unlink()

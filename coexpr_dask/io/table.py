@@ -257,8 +257,8 @@ class Table:
         import python_calamine
 
         try:
-            with python_calamine.load_workbook(self.path, load_merged_cells=False) as book:
-                sheets = [book.get_sheet_by_name(name) for name in book.sheet_names]
+            with python_calamine.load_workbook(self.path) as book:
+                sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names]
         except python_calamine.CalamineError as error:
             raise self.error(f"the workbook cannot be read ({error}). Save it again, or as TSV.") from None
         tables = [sheet for sheet in sheets if sheet.width > 1]
@@ -268,7 +268,7 @@ class Table:
             raise self.error(f"sheets that hold a table: {found}. Name one with --sheet, or save it as TSV.")
         sheet = (named or tables)[0]
         first_line = sheet.start[0] + 1 if sheet.start else 1
-        cells = sheet.to_python(preserve_errors=True)
+        cells: Any = sheet.to_python(preserve_errors=True)
         rows = (Row(line, [_cell_text(cell) for cell in row]) for line, row in enumerate(cells, first_line))
         return [row for row in rows if row.filled]
 
@@ -305,12 +305,17 @@ def _cells(line: str, delimiter: str) -> list[str]:
 
 def _detect_delimiter(lines: Sequence[str]) -> str:
     """Choose the delimiter that cuts the most lines into the same number of cells."""
-    sample = [line for line in lines if line.strip() and not line.startswith(("#", "!"))][-50:] or list(lines)
-    if 2 * sum("\t" in line.strip() for line in sample) >= len(sample):
+    sample = [line for line in lines if line.strip() and not line.startswith("!")]
+    sample = sample[:5] + sample[5:][-40:]  # the header tells a decimal comma from a delimiter
+    data = [line for line in sample if not line.startswith("#")] or sample
+    if 2 * sum("\t" in line.strip() for line in data) >= len(data):
         return "\t"
 
     def agreement(delimiter: str) -> int:
         widths = Counter(len(_cells(line, delimiter)) for line in sample)
-        return max((count for width, count in widths.items() if width > 1), default=0)
+        del widths[1]
+        return max(
+            (count + min(1, widths[width - 1]) for width, count in widths.items()), default=0
+        )  # R's short header
 
     return max(_DELIMITERS, key=agreement)

@@ -12,7 +12,7 @@ import pandas as pd
 import xxhash
 
 from coexpr_dask.blocks.engine import Engine
-from coexpr_dask.blocks.files import PathLike, local_path
+from coexpr_dask.blocks.files import PathLike, local_path, paths_among
 from coexpr_dask.blocks.plan import PROCESS_BYTES, require_disk
 from coexpr_dask.blocks.scratch import Scratch
 from coexpr_dask.blocks.store import content_key
@@ -87,8 +87,9 @@ def open_job(
     scoring = Scoring(**_take(settings, [field.name for field in dataclasses.fields(Scoring)]))
     asked = {name: value for name, value in _take(settings, _METHOD_KEYWORDS).items() if value is not None}
     preparations, engine = options_by_species(cast("Options", settings), len(sources))
+    inputs = paths_among(sources, orthologs, settings.get("id_map"), settings.get("sample_sheet"))
     with ExitStack() as stack:
-        folder = None if out is None else stack.enter_context(OutputFolder.open(out, overwrite=overwrite))
+        folder = None if out is None else stack.enter_context(OutputFolder.open(out, inputs, overwrite=overwrite))
         cache = None if cache_dir is None else local_path(cache_dir)
         scratch = stack.enter_context(Scratch(engine.scratch_parent(folder.path if folder else cache)))
         species, tables = load_species(sources, orthologs, species_names, preparations, engine, scratch)
@@ -159,15 +160,12 @@ class Job:
             self.folder.check(self._key, [])
         elif cache is None:
             self._home = Scratch(self.engine.scratch_parent())
-        given = [one.data.path for one in self.species if isinstance(one.data, Similarity)]
         for place, one in enumerate(self.species):
             if isinstance(one.data, Similarity):
                 continue
             home = self.folder or self._home
             path = home.path / f"sp{place + 1}.zarr" if home and not cache else None
             path = path or cache_path(cast("Path", cache), self._network_keys[place])
-            if path in given and not cache:
-                raise InputError(f"{path} is an input, and species {place + 1} would replace it. Use another --out.")
             self.builds[place] = Build(one.data, self.method, path, self.engine, overwrite)
 
     def plan_files(self, report: bool, extra_tables: Mapping[str, pd.DataFrame]) -> None:
@@ -215,9 +213,8 @@ class Job:
         require_disk(self._disk_needs())
         journals = None
         if self.folder:
-            given = [one.data.path for one in self.species if isinstance(one.data, Similarity)]
             journals = self.folder.path / _JOURNALS
-            if not self.folder.begin(self._key, self._files, keep=given):
+            if not self.folder.begin(self._key, self._files):
                 shutil.rmtree(journals, ignore_errors=True)
         networks = [self._network(place) for place in range(len(self.species))]
         results = [

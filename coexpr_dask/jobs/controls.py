@@ -1,13 +1,12 @@
 """Run a control into an output folder."""
 
-import os
 from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
 
 from coexpr_dask.blocks.engine import Engine, Resources
-from coexpr_dask.blocks.files import PathLike, path_digest
+from coexpr_dask.blocks.files import PathLike, path_digest, paths_among
 from coexpr_dask.blocks.store import content_key
 from coexpr_dask.conservation import controls
 from coexpr_dask.io.results import OutputFolder
@@ -20,14 +19,11 @@ def run_control(
     """``name`` is a function of `conservation.controls`, and ``inputs`` the paths that it takes first."""
     record = Record(name.replace("_", "-"))
     parameters = {key: value for key, value in settings.items() if key not in Resources.__annotations__}
-    paths = [*inputs]
-    for option in ("id_map", "sample_sheet"):
-        given = parameters.pop(option, None) or []
-        paths += [given] if isinstance(given, str | os.PathLike) else given
-    digests = [{"source": path, "digest": path_digest(path)} for path in paths]
+    paths = paths_among(inputs, parameters.pop("id_map", None), parameters.pop("sample_sheet", None))
+    digests = [{"source": str(path), "digest": path_digest(path)} for path in paths]
     key = content_key(name, [one["digest"] for one in digests], parameters)
     files = [f"{name}.tsv", "run.json", *(["report.html"] if report else [])]
-    with OutputFolder.open(out, overwrite=overwrite) as folder:
+    with OutputFolder.open(out, paths, overwrite=overwrite) as folder:
         folder.check(key, files)
         settings["scratch_dir"] = Engine(scratch_dir=settings.get("scratch_dir")).scratch_parent(folder.path)
         table = getattr(controls, name)(*inputs, **settings)

@@ -65,7 +65,7 @@ def plot_by_copy_number(results: Any, ax: Axes | None = None) -> Axes:
 
 
 def plot_pair(sim_sp1: Any, sim_sp2: Any, orthologs: Any, gene_sp1: str, gene_sp2: str, ax: Axes | None = None) -> Axes:
-    """One pair's two co-expression profiles against each other: a point for each reference. CCS is their correlation."""
+    """One pair's two co-expression profiles against each other, a point a reference. CCS is their correlation."""
     networks, genes = [as_similarity(sim_sp1), as_similarity(sim_sp2)], (gene_sp1, gene_sp2)
     references = match_networks(networks, orthologs).references
     profiles = []
@@ -75,7 +75,7 @@ def plot_pair(sim_sp1: Any, sim_sp2: Any, orthologs: Any, gene_sp1: str, gene_sp
         profiles.append(profile.to_numpy())
     ax = _axes(ax, *(_plain(f"similarity to {gene}") for gene in genes))
     ax.scatter(profiles[0], profiles[1], s=8, alpha=0.5, linewidths=0, color=MAIN)
-    ax.set_title(f"CCS {np.corrcoef(*profiles)[0, 1]:.3f} over {len(references):,} references", loc="left")
+    ax.set_title(f"CCS {np.corrcoef(profiles)[0, 1]:.3f} over {len(references):,} references", loc="left")
     return ax
 
 

@@ -76,5 +76,6 @@ def _cell(value: Any) -> str:
     if isinstance(value, int | np.integer):
         return f"{value:,}"
     if isinstance(value, float | np.floating):
-        return f"{value:.1e}" if 0 < abs(value) < 0.001 else f"{value:.3f}" if abs(value) < 10 else f"{value:.1f}"
+        size = abs(float(value))
+        return format(value, ".1e" if 0 < size < 0.001 else ".3f" if size < 10 else ".1f")
     return str(value)

@@ -7,6 +7,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+import numba
 import numpy as np
 from numba.extending import intrinsic
 from numpy.typing import NDArray
@@ -93,11 +94,11 @@ class MutualInformation(Measure):
         return 4 * math.ceil(self.n_samples / 256)  # the kernel takes four at a time
 
 
-@intrinsic
-def _popcount(typing_context: Any, word: Any) -> Any:
-    import numba
-
+def _popcount_instruction(typing_context: Any, word: Any) -> Any:
     return numba.int64(numba.uint64), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
+
+
+_popcount: Any = intrinsic(_popcount_instruction)
 
 
 @kernel

@@ -1,0 +1,63 @@
+import os
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+from hypothesis import HealthCheck, settings
+
+import coexpr_dask as cx
+from coexpr_dask.cli import main
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("COEXPR_DASK_SCRATCH", raising=False)
+
+
+@pytest.fixture
+def cli():
+    """Run a command, and require its exit status."""
+
+    def run(*arguments, status=0):
+        result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        return result
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    if "COEXPR_DASK_PUBLIC_DATA" not in os.environ:
+        pytest.skip("COEXPR_DASK_PUBLIC_DATA is not set")
+    return Path(os.environ["COEXPR_DASK_PUBLIC_DATA"])
+
+
+@pytest.fixture(scope="session")
+def small():
+    return cx.simulate_species(300, 30, seed=1)
+
+
+@pytest.fixture(scope="session")
+def planted():
+    return cx.simulate_species(3000, 80, seed=2)
+
+
+@pytest.fixture(scope="session")
+def planted_run(planted, tmp_path_factory):
+    return cx.compare(*planted.expression, planted.orthologs, out=tmp_path_factory.mktemp("planted"), report=False)
+
+
+@pytest.fixture
+def small_files(small):
+    """Write the small species here, and return the arguments that compare them."""
+    for number, table in enumerate(small.expression, 1):
+        table.to_csv(f"sp{number}.tsv", sep="\t")
+    small.orthologs.to_csv("orthologs.tsv", sep="\t", index=False)
+    return "sp1.tsv", "sp2.tsv", "--orthologs", "orthologs.tsv"

@@ -1,0 +1,23 @@
+"""The manual's examples run as they stand."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/conservation.md", "docs/stores.md", "docs/python.md"])
+def test_the_examples_run(page, small, small_files, cli):
+    small.sample_sheets[0].to_csv("samples1.tsv", sep="\t", index=False)
+    names, examples = {}, 0
+    for language, code in re.findall(r"```(sh|python)\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL):
+        if language == "python":
+            exec(code, names)
+            examples += 1
+        for line in re.findall(r"^coexpr-dask (.*)", code.replace("\\\n", ""), re.MULTILINE):
+            cli(*shlex.split(line, comments=True))
+            examples += 1
+    assert examples >= 2
