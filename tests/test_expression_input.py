@@ -197,7 +197,18 @@ def test_thousands_marks_are_not_guessed(mark, decimal):
     )
 
 
-def test_thousands_beside_decimals_are_plain():
+@pytest.mark.parametrize("gene", ["厄痪狸臭厄痪狸臭厄痪", "Лету", "β-tubulin"])
+def test_utf8_is_never_taken_for_another_encoding(gene):
+    assert read_text(TEXT.replace("AVP1G00010", gene)).index[0] == gene
+
+
+def test_a_sample_with_no_name_does_not_shift_the_others():
+    with pytest.raises(cx.InputError, match="has no name"):
+        read_text(TEXT.replace("\tseed_3", ""))
+
+
+def test_unambiguous_thousands_are_read():
+    assert_same(read_text(COUNTS.map(lambda count: f"{count:,}".replace(",", "\xa0")).to_csv(sep=";")), COUNTS)
     assert_same(read_text(COUNTS.map("{:,.2f}".format).to_csv()), COUNTS)
 
 

@@ -41,6 +41,19 @@ def test_every_layout_gives_the_clean_result(path):
     pd.testing.assert_frame_equal(scores(path), scores(CLEAN))
 
 
+def test_columns_in_another_order_and_row_names_from_r():
+    read_tsv(INPUTS / "orthologs/N0.tsv").iloc[:, ::-1].to_csv("reversed.csv", index=False)
+    CLEAN.to_csv("write_table.txt", sep=" ", index_label=False)
+    for path in ("reversed.csv", "write_table.txt"):
+        assert pair_set(cx.read_orthologs(path, genes=IDS)) == pair_set(CLEAN)
+
+
+def test_a_line_break_inside_a_cell_loses_no_pair_silently():
+    CLEAN.assign(note="two\nlines")[["gene_sp1", "note", "gene_sp2"]].to_csv("notes.csv", index=False)
+    with pytest.raises(cx.InputError, match="line 2: a quote is not closed"):
+        cx.read_orthologs("notes.csv")
+
+
 def test_species_can_be_named():
     path = INPUTS / "orthologs/Orthogroups.tsv"
     assert pair_set(cx.read_orthologs(path, species=("avora prima", "Bruma_secunda"))) == pair_set(CLEAN)

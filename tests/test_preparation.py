@@ -100,6 +100,13 @@ def test_a_sheet_that_does_not_fit_is_refused(options, message):
         cx.calculate_pcc_mr(LOG, **{"sample_sheet": SHEET} | options)
 
 
+def test_labels_that_differ_only_in_case_are_pointed_out(caplog):
+    sheet = read_tsv(SHEET)
+    sheet.loc[0, "tissue"] = "Leaf"
+    assert cx.read_expression(LOG, sample_sheet=sheet, select={"tissue": "leaf"}).shape[1] == 2
+    assert "different labels: Leaf, leaf" in caplog.text
+
+
 def test_centring_removes_study_effects():
     tissue = read_tsv(SHEET, index_col=0)["tissue"]
     table = LOG + np.random.default_rng(0).normal(size=(60, 4))[:, pd.factorize(tissue)[0]]

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 MISSING = frozenset({"", "NA", "N/A", "n/a", "#N/A", "na", "NaN", "nan", "NULL", "null", "None", "<NA>"})
 _PLAIN = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|inf|infinity|nan)", re.IGNORECASE | re.ASCII)
 _GROUPED = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+([^\d{mark}]\d+)?") for mark in ".,"}
+_SPACED = re.compile(r"[+-]?\d{1,3}([\s']\d{3})+([.,]\d+)?")
 _OTHER_MARK = {".": ",", ",": "."}
 _INVISIBLE = "\ufeff\u200b"
 
@@ -17,6 +18,8 @@ def parse_number(cell: str, decimal: str = ".", grouped: bool = False) -> float 
     cell = cell.strip().replace("\N{MINUS SIGN}", "-")
     if cell in MISSING:
         return math.nan
+    if _SPACED.fullmatch(cell):
+        cell = re.sub(r"[\s']", "", cell)
     other = _OTHER_MARK[decimal]
     if other in cell:
         if not (grouped and _GROUPED[other].fullmatch(cell)):
@@ -58,4 +61,4 @@ def trim(texts: Iterable[str]) -> list[str]:
 
 def simplify(name: str) -> str:
     """Reduce a column name to lower-case letters and digits."""
-    return re.sub(r"[\W_]", "", name.lower())
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).lower())

@@ -15,7 +15,7 @@ _NO_GENE = ("", "NULL", "N/A", "#N/A", "-", "*", "NA", "NaN")
 _PLAIN = re.compile(r"genesp(\d+)")
 _MART_GENE = re.compile(r"(.*?)(?:genestableid|ensemblgeneid|homologensemblgene)")
 _GROUP_COLUMNS = ("hog", "orthogroup", "gfid", "og", "group", "family", "genefamily")
-_ORTHOFINDER_NOTES = ("og", "genetreeparentclade", "total", "")
+_ORTHOFINDER_NOTES = ("genetreeparentclade", "total", "")
 _KEY_COLUMNS = {*_GROUP_COLUMNS, "genesp1", "genestableid", "ensemblgeneid"}
 
 
@@ -35,8 +35,8 @@ def read_groups(table: Table) -> Groups:
         ({"genesp1", "genesp2"} <= set(names), _plain),
         ({"genestableid", "homologygenestableid", "species", "homologyspecies"} <= set(names), _compara),
         (sum(bool(_MART_GENE.fullmatch(name)) for name in names) > 1, _biomart),
-        (names[0] in _GROUP_COLUMNS and {"species", "geneid"} <= set(names), _gene_families),
-        (names[0] in _GROUP_COLUMNS, _orthofinder),
+        (_group_column(names) is not None and {"species", "geneid"} <= set(names), _gene_families),
+        (_group_column(names) is not None, _orthofinder),
         (header.filled > 1, _unlabelled),
     )
     for fits, read in layouts:
@@ -74,18 +74,18 @@ def _unlabelled(table: Table, header: Row, names: list[str]) -> Groups:
 def _orthofinder(table: Table, header: Row, names: list[str]) -> Groups:
     """Orthogroups.tsv, N0.tsv and the pairwise files: a row is a group, and a species has a column of lists."""
     frame = table.frame(header)
-    columns = [place for place in range(1, len(names)) if names[place] not in _ORTHOFINDER_NOTES]
+    columns = [place for place in range(len(names)) if names[place] not in (*_GROUP_COLUMNS, *_ORTHOFINDER_NOTES)]
     if "total" in names and frame.iloc[:, columns].map(str.isdecimal).all(axis=None):
         raise table.error("this table holds gene counts, not gene ids. Use Orthogroups.tsv, which lies beside it.")
-    if names[1:2] == ["species"]:
+    if "species" in names:
         raise table.error("this file mixes species in one column. Use Orthogroups.tsv or a pairwise __v__ file.")
     members = {header.cells[place]: _genes(frame.iloc[:, place]) for place in columns}
-    return Groups(table.name, members, pd.DataFrame({"orthogroup": frame.iloc[:, 0]}))
+    return Groups(table.name, members, pd.DataFrame({"orthogroup": frame.iloc[:, _group_column(names)]}))
 
 
 def _gene_families(table: Table, header: Row, names: list[str]) -> Groups:
     """PLAZA: a row for each gene, with its family and species."""
-    frame = table.frame(header, [0, names.index("species"), names.index("geneid")])
+    frame = table.frame(header, [_group_column(names) or 0, names.index("species"), names.index("geneid")])
     frame = frame.set_axis(["orthogroup", "species", "gene"], axis=1)
     frame = frame[frame["orthogroup"] != ""]
     codes, families = pd.factorize(frame["orthogroup"])
@@ -116,6 +116,10 @@ def _compara(table: Table, header: Row, names: list[str]) -> Groups:
     genes = pd.concat([frame["genestableid"], frame["homologygenestableid"]])
     members = _by_species(genes, pd.concat([frame["species"], frame["homologyspecies"]]))
     return Groups(table.name, members, pd.DataFrame({"type": frame["homologytype"]}))
+
+
+def _group_column(names: list[str]) -> int | None:
+    return next((names.index(name) for name in _GROUP_COLUMNS if name in names), None)
 
 
 def _named_columns(header: Row) -> list[int]:

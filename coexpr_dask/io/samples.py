@@ -25,6 +25,10 @@ def choose_samples(name: str, samples: Sequence[str], preparation: Preparation) 
         )
     sheet = sheet.loc[[sample for sample in samples if sample in sheet.index]]
     everything = sheet
+    for column in filter(None, [*(preparation.select or {}), preparation.center_by]):
+        labels = sheet_column(sheet, column).drop_duplicates()
+        if (alike := labels[labels.map(simplify).duplicated(keep=False)]).size:
+            log.warning("In the sample sheet's %s, these are taken as different labels: %s", column, examples(alike, 6))
     for column, wanted in (preparation.select or {}).items():
         values = [str(value) for value in (wanted if isinstance(wanted, list | tuple | set) else [wanted])]
         known = sheet_column(everything, column).unique()
@@ -55,7 +59,7 @@ def _read_sheet(source: Any, matrix_name: str, samples: Sequence[str]) -> pd.Dat
         frame = frame.where(frame.notna(), "").astype(str).apply(trim).rename(columns=str)
     else:
         table = Table(source)
-        header = table.header()
+        header = table.header(("sample", "sampleid", "samplename"))
         name, frame = table.name, table.frame(header, has_header=set(header.cells).isdisjoint(samples))
     matches = [column.isin(samples).sum() for _, column in frame.items()]
     best = max(range(len(matches)), key=lambda place: (matches[place], simplify(frame.columns[place]) == "sample"))

@@ -33,6 +33,7 @@ from coexpr_dask.io.cells import MISSING, parse_number, simplify, trim
 
 SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
 _DELIMITERS = "\t;,| "
+_ENCODINGS = {"utf_8": "utf_8_sig", "utf_16": "utf_16", "cp1252": "cp1252"}  # the first that fits is taken
 _HEAD_BYTES = 1 << 18
 _HEAD_LINES = (12, 400)  # at least, at most
 BLOCK_BYTES = 1 << 24
@@ -111,12 +112,16 @@ class Table:
 
     def header(self, key_columns: Collection[str] = ()) -> Row:
         """Find the header of a table of text: the first row to name a key column, or else the first full row."""
-        for row in self.head:
-            if row.filled > 1 and any(simplify(cell) in key_columns for cell in row.cells):
-                return row
         rows = [row for row in self.head if not row.is_comment] or self.head
         usual = statistics.mode(row.filled for row in reversed(rows))
-        return next(row for row in rows if row.filled >= min(usual, 2))
+        named = (
+            row for row in self.head if row.filled > 1 and not set(map(simplify, row.cells)).isdisjoint(key_columns)
+        )
+        header = next(named, None) or next(row for row in rows if row.filled >= min(usual, 2))
+        below = [row for row in rows if row.line > header.line]
+        if below and all(len(row.cells) == len(header.cells) + 1 and row.cells[-1] for row in below):
+            return Row(header.line, ["", *header.cells])  # R's write.table leaves the row names unnamed
+        return header
 
     def batches(self, body: Body, *, threads: int = 1, block_bytes: int = BLOCK_BYTES) -> Iterator[Batch]:
         if self._sheet is not None:
@@ -183,6 +188,8 @@ class Table:
         for row in rows:
             if row.is_comment and (row.filled == 1 or len(row.cells) != width):
                 continue
+            if row.untrimmed[-1].endswith("\n") and self._sheet is None:
+                raise self.error("a quote is not closed. Remove it, or the line break inside its cell.", row.line)
             if len(row.cells) < needed or any(row.cells[width:]):
                 raise self.error(
                     f"the row has {len(row.cells)} of {width} cells (it begins {row.cells[0][:40]!r}). "
@@ -228,10 +235,12 @@ class Table:
             sample = stream.read(_HEAD_BYTES)
         if len(sample) == _HEAD_BYTES:  # end on a whole character
             sample = sample if b"\0" in sample else sample.rstrip(bytes(range(128, 256)))
-        guess = charset_normalizer.from_bytes(sample, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
-        if guess is None or "\0" in str(guess):
-            raise self._encoding_error()
-        return "utf_8_sig" if guess.encoding in ("utf_8", "ascii") else guess.encoding
+        matches = charset_normalizer.from_bytes(sample, cp_isolation=list(_ENCODINGS), threshold=1)
+        fitting = {name for match in matches if "\0" not in str(match) for name in match.could_be_from_charset}
+        for name, codec in _ENCODINGS.items():
+            if name in fitting:
+                return codec
+        raise self._encoding_error()
 
     def _encoding_error(self) -> InputError:
         return self.error("this is not text in UTF-8, UTF-16 or Windows-1252. Check its ending, or save it as UTF-8.")
@@ -300,7 +309,7 @@ def _lines(block: bytes) -> list[str]:
 
 def _cells(line: str, delimiter: str) -> list[str]:
     line = line.strip() if delimiter == " " else line
-    return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+    return next(csv.reader([line + "\n"], delimiter=delimiter, skipinitialspace=True), [])
 
 
 def _detect_delimiter(lines: Sequence[str]) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from coexpr_dask.conservation.comparison import Comparison
+from coexpr_dask.io.orthologs import COPIES
 from coexpr_dask.report import figures
 from coexpr_dask.report.methods import PAPER, methods_section
 from coexpr_dask.report.page import Grid, Picture, Section, render
@@ -74,7 +75,7 @@ def _species_sections(comparison: Comparison) -> list[Section]:
 
 def _scores(comparison: Comparison, table: pd.DataFrame) -> Section:
     text = (
-        "CCS says how alike two genes' co-expression with the reference orthologs is: near 0 for unrelated genes, "
+        "CCS says how alike two genes' co-expression with the reference orthologs is: around 0 for unrelated genes, "
         "and 1 at most. The log scores rank it; above 1, 2 and 3 means in the top 10%, 1% and 0.1%."
     )
     pictures = [
@@ -97,6 +98,8 @@ def _duplicates(comparison: Comparison, table: pd.DataFrame) -> Section:
         Picture(partial(figures.plot_by_type, table), "By type, with numbers of pairs. Boxes hold the middle half."),
         Picture(partial(figures.plot_by_copy_number, table), "By copy number, counted in the whole ortholog table."),
     ]
+    if len(table[["type", *COPIES]].drop_duplicates()) == 1:
+        return Section("Type and copy number", [f"Every scored pair is {table['type'].iloc[0]}."])
     summary = comparison.summary.query("by != 'copies'").drop(columns="by").rename(columns={"group": "type"})
     return Section("Type and copy number", pictures=pictures, grids=[Grid(_brief(summary))])
 
