@@ -6,6 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
+
 
 def simulate(folder: str, *settings: str) -> None:
     import coexpr_dask as cx
@@ -80,6 +82,7 @@ def one_network(table: str, method: str, cor_method: str) -> None:
 def query(store: str, what: str) -> None:
     """Print the time of one query on an open handle, or of one checked read of the whole store."""
     import coexpr_dask as cx
+    from coexpr_dask.blocks.engine import Engine
 
     network = cx.open_similarity(store)
     started = time.perf_counter()
@@ -88,7 +91,7 @@ def query(store: str, what: str) -> None:
     elif what == "edges":
         network.edges(top=50)
     else:
-        list(network.store.damage())
+        network.store.damage(Engine())
     print(time.perf_counter() - started)
 
 
@@ -107,6 +110,57 @@ def orthogroups(path: str) -> None:
     started = time.perf_counter()
     assert len(read_orthologs(path)) == 500_000
     print(time.perf_counter() - started)
+
+
+def on_workers(folder: str, out: str) -> None:
+    """Compare on two single-thread workers of 1 GB; print their peak memory, spills and pauses."""
+    import resource
+
+    from distributed import Client, LocalCluster
+
+    import coexpr_dask as cx
+
+    files = [Path(folder, f"{name}.tsv") for name in ("sp1", "sp2", "orthologs")]
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, memory_limit="1GB", **LOOPBACK) as cluster,
+        Client(cluster) as client,
+    ):
+        cx.compare(*files, out=out)
+        peak = max(client.run(lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss).values())
+        spills = sum(
+            client.run(lambda dask_worker: dask_worker.data.cumulative_metrics.get(("disk-write", "count"), 0)).values()
+        )
+        events = str(client.get_events()) + str(client.get_worker_logs()) + str(client.get_worker_logs(nanny=True))
+    print(f"worker peak {peak * 1024 / 1e9:.2f} GB, {spills} spills, {events.lower().count('paus')} pauses")
+
+
+def largest_graph() -> None:
+    """Print the time from submitting the stage with the most tasks at 100,000 genes until the scheduler has them."""
+    import warnings
+    from concurrent.futures import ThreadPoolExecutor
+
+    from distributed import Client, LocalCluster
+
+    from coexpr_dask.blocks.cluster import Cluster
+    from coexpr_dask.blocks.matrix import TiledMatrix
+    from coexpr_dask.similarity.method import Method
+    from coexpr_dask.similarity.tasks import JoinScores
+
+    warnings.simplefilter("error", UserWarning)  # the large-graph warning is one
+    matrix = TiledMatrix(Path("unused"), (100_000, 100_000), (512, 512), np.dtype("uint16"), "")
+    normalisation = Method().normalisation(Method().measure(200, False), 100_000)
+    tiles = [(row, column) for row, column in matrix.tiles() if row <= column]
+    with LocalCluster(n_workers=0, **LOOPBACK) as cluster, Client(cluster) as client, ThreadPoolExecutor(1) as pool:
+        started = time.perf_counter()
+        stage = pool.submit(
+            Cluster(client, 1).run, "join", JoinScores(normalisation, matrix, matrix, False), tiles, print
+        )
+        while len(cluster.scheduler.tasks) < len(tiles) and not stage.done():
+            time.sleep(0.01)
+        client.nthreads()  # answered once the scheduler has finished with the graph
+        seconds = time.perf_counter() - started
+        assert "no workers" in str(stage.exception())
+    print(seconds)
 
 
 if __name__ == "__main__":

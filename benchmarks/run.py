@@ -89,7 +89,10 @@ def genome(bench: Bench) -> None:
     folder = bench.inputs(40_000)
     bare = "bare products", python("bare_products", 40_000, SAMPLES, 10_000) if bench.with_peers else None
     show("40,000 genes, to CCS and ORS", bench.compare(folder, *TO_CCS, repeats=1))
-    show("40,000 genes, everything on", bench.compare(folder, repeats=1), bare)
+    threaded = bench.compare(folder, repeats=1)
+    show("40,000 genes, everything on", threaded, bare)
+    workers = bench.median(lambda: python("on_workers", folder, bench.out), 1)
+    show(f"the same, on 2 workers of 1 GB ({workers.output.strip()})", workers, ("threads", threaded))
     show("the same, `--memory 1GB`", bench.compare(folder, "--memory", "1GB", repeats=1), bare)
     store = bench.out / "sp1.zarr"
     show("`neighbors`, 40,000 genes", python("query", store, "neighbors"), calls_alone=True)
@@ -102,6 +105,7 @@ def large(bench: Bench) -> None:
     for genes, samples in ((100_000, SAMPLES), (20_000, 2000)):
         ours = bench.similarity(bench.inputs(genes, samples), "--memory", "2GB")
         show(f"`similarity`, {genes:,} genes × {samples:,} samples, `--memory 2GB`", ours)
+    show("submitting the largest graph, 100,000 genes", python("largest_graph"), calls_alone=True)
 
 
 def measures(bench: Bench) -> None:

@@ -1,5 +1,8 @@
 """Paths and small helpers that tests share."""
 
+import subprocess
+import sys
+import time
 from pathlib import Path
 
 import pandas as pd
@@ -24,3 +27,40 @@ def pair_set(table):
 def snapshot(folder):
     """Return every file's bytes and time, to show that nothing touched it."""
     return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in Path(folder).rglob("*") if path.is_file()}
+
+
+def assert_same_scores(ours, expected):
+    ours, expected = by_pair(ours), by_pair(expected)
+    pd.testing.assert_frame_equal(ours.filter(like="CCS"), expected.filter(like="CCS"), atol=2e-5)
+    pd.testing.assert_frame_equal(ours[["genome_ORS", "pvalue"]], expected[["genome_ORS", "pvalue"]], atol=1e-3)
+    assert ours["significant"].equals(expected["significant"])
+
+
+_SIGNAL_AT = """
+import os, sys
+from coexpr_dask.cli import main
+signal, place, calls = int(sys.argv[1]), sys.argv[2], int(sys.argv[3])
+
+def watch(event, arguments):
+    global calls
+    if event in ("os.rename", "os.remove") and place in str(arguments[:2]) and os.path.exists(arguments[0]):
+        calls -= 1
+        if not calls:
+            os.kill(os.getpid(), signal)
+
+sys.addaudithook(watch)
+main(sys.argv[4:])
+"""
+
+
+def run_until(signal, place, calls, *command):
+    """Run a command that sends itself ``signal`` as it writes or deletes its n-th file with ``place`` in the name."""
+    arguments = map(str, (int(signal), place, calls, *command))
+    return subprocess.run([sys.executable, "-c", _SIGNAL_AT, *arguments], capture_output=True, text=True, timeout=120)
+
+
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.05)

@@ -114,7 +114,7 @@ def test_too_little_disk_is_refused_before_any_store_is_begun(small_files, cli, 
         (["--method", "mi_clr", "--cor-method", "kendall"], "mutual information"),
         (["--center-by", "study"], "--sample-sheet"),
         (["--id-map", "absent.tsv"], "absent.tsv: no such file"),
-        (["--cache-dir", "s3://bucket/cache"], "URLs"),
+        (["--cache-dir", "nosuch://bucket/cache"], "Cannot use the URL"),
     ],
 )
 def test_bad_options_are_refused(small_files, cli, flags, message):
@@ -148,12 +148,6 @@ def test_stores_serve_as_inputs(small_files, cli):
     cli(*from_stores)
     pd.testing.assert_frame_equal(read_tsv("stored/conservation.tsv"), read_tsv("direct/conservation.tsv"), atol=1e-6)
     assert re.search(r"measure\s+spearman", cli("info", "sp1.zarr").stdout)
-
-
-def test_the_dashboard_is_on_loopback(cli):
-    assert re.search(
-        r"Dashboard: http://127\.0\.0\.1:\d+", cli("demo", "--genes", 200, "--dashboard", "--no-report").stderr
-    )
 
 
 def test_blocks_shrink_with_the_budget_before_threads_are_given_up():

@@ -1,6 +1,8 @@
 """CCS, the genome background, ORS and significance."""
 
 import re
+import subprocess
+import sys
 from collections import Counter
 from pathlib import Path
 
@@ -12,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import stats
-from support import GENES, by_pair
+from support import GENES, assert_same_scores
 
 import coexpr_dask as cx
 from coexpr_dask.blocks.matrix import TiledMatrix
@@ -73,13 +75,6 @@ def test_shuffled_orthologs_give_nothing(planted, planted_run):
     assert "is conserved" in planted_run.pairs[0].verdict
 
 
-def assert_same_scores(ours, expected):
-    ours, expected = by_pair(ours), by_pair(expected)
-    pd.testing.assert_frame_equal(ours.filter(like="CCS"), expected.filter(like="CCS"), atol=2e-5)
-    pd.testing.assert_frame_equal(ours[["genome_ORS", "pvalue"]], expected[["genome_ORS", "pvalue"]], atol=1e-3)
-    assert ours["significant"].equals(expected["significant"])
-
-
 @pytest.mark.parametrize("resources", [{"block_size": 173}, {"block_size": 5000, "n_cores": 1}, {"n_cores": 5}])
 def test_blocks_and_threads_do_not_change_the_answer(planted, planted_run, resources):
     assert_same_scores(
@@ -91,21 +86,6 @@ def test_gene_order_and_layout_do_not_change_the_answer(planted, planted_run):
     networks = [cx.calculate_pcc_mr(table.sample(frac=1, random_state=1)) for table in planted.expression]
     ccs = cx.calculate_ccs(*networks, planted.orthologs.sample(frac=1, random_state=2))
     assert_same_scores(cx.test_ors_significance(cx.calculate_ors(ccs)), planted_run.conservation)
-
-
-def test_the_scheduler_does_not_change_the_answer(planted, planted_run, cli):
-    from distributed import Client, LocalCluster
-
-    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
-    with LocalCluster(n_workers=2, threads_per_worker=1, memory_limit="1GB", **loopback) as cluster:
-        with Client(cluster) as client:
-            result = cx.compare(*planted.expression, planted.orthologs)
-            tasks = client.run(lambda dask_worker: dask_worker.state.executed_count)
-            network = result.similarities["sp1"]
-            assert float(network.to_xarray().max()) == 1
-        cli("demo", "--genes", 300, "--scheduler", cluster.scheduler_address, "--no-report")
-    assert min(tasks.values()) > 0
-    assert_same_scores(result.conservation, planted_run.conservation)
 
 
 @pytest.fixture
@@ -217,9 +197,6 @@ def test_a_flat_profile_has_no_score_and_spoils_no_other(small):
 
 
 def test_importing_the_significance_test_does_not_make_it_one():
-    import subprocess
-    import sys
-
     Path("test_user.py").write_text("from coexpr_dask import test_ors_significance\ndef test_own(): pass\n")
     output = subprocess.run([sys.executable, "-m", "pytest", "-q"], capture_output=True, text=True).stdout
     assert re.search(r"^1 passed in", output, re.MULTILINE), output

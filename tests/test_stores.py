@@ -4,8 +4,6 @@ import gc
 import json
 import shutil
 import signal
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -14,9 +12,10 @@ import pandas as pd
 import pytest
 import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
-from support import DATA, INPUTS, read_tsv, snapshot
+from support import DATA, INPUTS, read_tsv, run_until, snapshot
 
 import coexpr_dask as cx
+from coexpr_dask.blocks.engine import Engine
 from coexpr_dask.similarity import tasks
 
 
@@ -156,23 +155,6 @@ def test_a_damaged_expression_store_is_refused(small, damage):
         cx.calculate_pcc_mr("e.zarr")
 
 
-KILL_AT = """
-import os, signal, sys
-from coexpr_dask.cli import main
-place, calls = sys.argv[1], int(sys.argv[2])
-
-def watch(event, arguments):
-    global calls
-    if event in ("os.rename", "os.remove") and place in str(arguments[:2]):
-        calls -= 1
-        if not calls:
-            os.kill(os.getpid(), signal.SIGKILL)
-
-sys.addaudithook(watch)
-main(sys.argv[3:])
-"""
-
-
 @pytest.mark.parametrize(
     ("place", "calls"),
     [
@@ -191,7 +173,7 @@ main(sys.argv[3:])
 )
 def test_the_same_command_resumes_after_sigkill(small_files, cli, place, calls):
     command = "compare", *small_files, "--block-size", "64", "--no-report", "--out"
-    killed = subprocess.run([sys.executable, "-c", KILL_AT, place, str(calls), *command, "out"], capture_output=True)
+    killed = run_until(signal.SIGKILL, place, calls, *command, "out")
     assert killed.returncode == -signal.SIGKILL, killed.stderr
     assert not Path("out/run.json").exists()
     cli(*command, "out")
@@ -241,7 +223,7 @@ def test_two_builders_of_one_store_share_it(small):
         builds = [pool.submit(cx.calculate_pcc_mr, small.expression[0], cache_dir="cache", block_size=20) for _ in "ab"]
     first, second = (build.result() for build in builds)
     assert first.attrs["build"] == second.attrs["build"]
-    assert not list(first.store.damage())
+    assert not first.store.damage(Engine())
 
 
 def test_a_scratch_store_lives_as_long_as_its_handle_or_its_array(small):

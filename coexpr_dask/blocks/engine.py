@@ -1,14 +1,12 @@
 """Run a stage, a list of independent tasks, on Dask: on threads, or on a distributed client if one is active."""
 
-import logging
 import os
 import sys
 import threading
 import time
-import uuid
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack
 
@@ -17,19 +15,16 @@ from dask.system import CPU_COUNT
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
-from coexpr_dask.blocks.files import PathLike, local_path
 from coexpr_dask.blocks.journal import Journal
-from coexpr_dask.blocks.plan import PROCESS_BYTES, MemoryPlan
-from coexpr_dask.errors import InputError, ResourceError
+from coexpr_dask.blocks.locations import PathLike, locate
+from coexpr_dask.blocks.plan import MemoryPlan
+from coexpr_dask.errors import InputError
 
 if TYPE_CHECKING:
-    from distributed import Client
-
-log = logging.getLogger(__name__)
+    from coexpr_dask.blocks.cluster import Cluster
 
 Item = TypeVar("Item")
-_WORKER_WAIT_SECONDS = 600
-_WORKER_SHARE = 0.7  # Dask pauses a worker at 80% of its limit
+_WORKER_TIMEOUT = 600
 
 
 class Resources(TypedDict, total=False):
@@ -40,6 +35,7 @@ class Resources(TypedDict, total=False):
     scratch_dir: PathLike | None  # for working files; default: beside the output, else the working folder
     progress: bool | None  # default: in a terminal or a notebook
     block_size: int | None  # genes along a tile's side; default: from the memory plan
+    worker_timeout: float | None  # seconds that a cluster may be without workers; default: 600
 
 
 class Engine:
@@ -53,13 +49,17 @@ class Engine:
                 raise InputError(f"{option} must be a positive whole number; got {value!r}.")
         scratch_dir = resources.get("scratch_dir") or os.environ.get("COEXPR_DASK_SCRATCH")
         progress = resources.get("progress")
-        self._scratch_dir = local_path(scratch_dir) if scratch_dir else None
+        self._scratch_dir = locate(scratch_dir) if scratch_dir else None
         self._progress = _interactive() if progress is None else progress
         self.block_size = resources.get("block_size")
-        self.client = _active_client()
+        self._memory = resources.get("memory")
+        self._cluster = _active_cluster(resources.get("worker_timeout"))
         self.local_plan = MemoryPlan.for_process(resources.get("n_cores") or CPU_COUNT, resources.get("memory"))
-        self.plan = _plan_workers(self.client, resources.get("memory")) if self.client else self.local_plan
         self.timings: dict[str, float] = {}
+
+    @cached_property
+    def plan(self) -> MemoryPlan:
+        return self._cluster.plan(self._memory) if self._cluster else self.local_plan
 
     def scratch_parent(self, beside: Path | None = None) -> Path:
         return self._scratch_dir or beside or Path.cwd()
@@ -78,15 +78,15 @@ class Engine:
 
         A task may run twice, so it must be idempotent. Items found in ``journal`` are collected from there.
         """
-        concurrency = self.plan.concurrency(task_bytes, stage)
         pending = []
-        for item in items:
-            if journal and (saved := journal.get(item)) is not None:
-                collect(saved)
-            else:
+        for item, saved in zip(items, journal.saved(items) if journal else [None] * len(items), strict=True):
+            if saved is None:
                 pending.append(item)
+            else:
+                collect(saved)
         if not pending:
             return
+        concurrency = self.plan.concurrency(task_bytes, stage)
         started = time.perf_counter()
         lock = threading.Lock()
         with self._bar(stage, len(items), len(items) - len(pending)) as bar:
@@ -98,8 +98,8 @@ class Engine:
                     collect(result)
                     bar.update()
 
-            if self.client:
-                _run_on_cluster(self.client, stage, task, pending, deliver)
+            if self._cluster:
+                self._cluster.run(stage, task, pending, deliver)
             else:
                 self._run_on_threads(stage, task, pending, deliver, min(concurrency, len(pending)))
         self.timings[stage] = self.timings.get(stage, 0) + time.perf_counter() - started
@@ -136,50 +136,13 @@ def _interactive() -> bool:
     return "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty())
 
 
-def _active_client() -> "Client | None":
+def _active_cluster(worker_timeout: float | None) -> "Cluster | None":
     if "distributed" not in sys.modules:  # it is slow to import, and no client exists without it
         return None
+    from coexpr_dask.blocks.cluster import Cluster
+
     try:
-        return sys.modules["distributed"].default_client()
+        client = sys.modules["distributed"].Client.current()
     except ValueError:
         return None
-
-
-def _plan_workers(client: "Client", memory: int | str | None) -> MemoryPlan:
-    if not client.nthreads():
-        log.warning("Waiting for workers")
-        try:
-            client.submit(int, pure=False).result(_WORKER_WAIT_SECONDS)  # a task makes adaptive clusters grow
-        except TimeoutError:
-            raise ResourceError(f"No worker joined the scheduler in {_WORKER_WAIT_SECONDS} s.") from None
-    workers = client.run(lambda dask_worker: (dask_worker.state.nthreads, dask_worker.memory_manager.memory_limit))
-    shares = []
-    for threads, limit in workers.values():
-        pool = MemoryPlan.for_process(threads, memory).pool
-        if limit:
-            pool = min(pool, max(int(limit * _WORKER_SHARE) - PROCESS_BYTES, limit // 10))
-        shares.append(pool // threads)
-    threads = sum(threads for threads, _ in workers.values())
-    return MemoryPlan(threads, min(shares) * threads, min(shares))
-
-
-def _run_on_cluster(
-    client: "Client", stage: str, task: Callable[[Item], Any], items: list[Item], deliver: Callable[[Item, Any], None]
-) -> None:
-    from distributed import KilledWorker, as_completed
-
-    # Dask would skip a task whose key it has seen, though the task's work is to write.
-    name = f"{stage.replace('-', ' ')}-{uuid.uuid4().hex}"
-    keys = [(name, number) for number in range(len(items))]
-    item_of = dict(zip(client.map(task, items, key=keys, pure=False), items, strict=True))
-    try:
-        for future in as_completed(item_of):
-            deliver(item_of.pop(future), future.result())
-            future.release()
-    except KilledWorker as error:
-        raise ResourceError(
-            f"Workers kept dying during '{stage}', most likely for lack of memory. "
-            "Give them more, then run the same command to resume."
-        ) from error
-    finally:
-        client.cancel(list(item_of))
+    return Cluster(client, _WORKER_TIMEOUT if worker_timeout is None else worker_timeout)

@@ -1,107 +1,122 @@
-"""File operations that stay safe when a process is killed or a second one starts."""
+"""File operations that stay safe when a process is killed, on a disk and in object storage."""
 
-import hashlib
-import logging
+import io
 import os
 import shutil
 import uuid
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
-import filelock
+import numpy as np
+from numpy.typing import NDArray
 
-from coexpr_dask.errors import InputError
+from coexpr_dask.blocks.locations import file_system, is_remote
 
-log = logging.getLogger(__name__)
-
-PathLike = str | os.PathLike[str]
 PARTIAL = ".partial"
 _FLUSHES_AT_ONCE = 16  # they wait on the disk, not on a core
 _DESKTOP_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
-
-
-def local_path(path: PathLike) -> Path:
-    """Make a path absolute, so that workers with another working folder find it."""
-    if "://" in os.fspath(path):
-        raise InputError("URLs are not supported: give a path on a local or shared disk.")
-    return Path(path).expanduser().resolve()
-
-
-def paths_among(*values: object) -> list[Path]:
-    """Return the files and stores that arguments name: as paths, as handles, or in lists."""
-    paths = []
-    for value in values:
-        if isinstance(value, list | tuple):
-            paths += paths_among(*value)
-        elif isinstance(value, str | os.PathLike):
-            paths.append(local_path(value))
-        elif isinstance(path := getattr(value, "path", None), Path):
-            paths.append(path)
-    return paths
-
-
-def path_digest(path: PathLike) -> str:
-    """Digest a file's bytes, or a store's metadata, which holds the digest of its content."""
-    place = local_path(path)
-    with (place / "zarr.json" if place.is_dir() else place).open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+_OBJECT_STORES = {"s3", "s3a", "gs", "gcs", "az", "abfs", "memory"}
 
 
 def contents(folder: Path) -> list[str]:
-    return sorted(entry.name for entry in folder.iterdir() if entry.name not in _DESKTOP_LITTER)
+    with suppress(FileNotFoundError):
+        return sorted(entry.name for entry in folder.iterdir() if entry.name not in _DESKTOP_LITTER)
+    return []
 
 
 def hidden_sibling(path: Path, suffix: str) -> Path:
     return path.with_name(f".{path.name}{suffix}")
 
 
+def make_folder(path: Path, *, parents: bool = True) -> None:
+    if getattr(path, "protocol", None) not in _OBJECT_STORES:  # they have no folders, and would make a bucket
+        path.mkdir(parents=parents, exist_ok=True)
+
+
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a place to write, which becomes ``path`` whole or not at all."""
+def writing(path: Path) -> Iterator[BinaryIO]:
+    """Yield a file that becomes ``path`` whole or not at all."""
+    if is_remote(path):
+        buffer = io.BytesIO()
+        yield buffer
+        system, name = file_system(path)
+        system.pipe_file(name, buffer.getvalue())
+        return
     partial = hidden_sibling(path, f".{uuid.uuid4().hex[:8]}{PARTIAL}")
     try:
-        yield partial
+        with partial.open("wb") as file:
+            yield file
         partial.replace(path)
     except BaseException:
         partial.unlink(missing_ok=True)
         raise
 
 
+def write_file(path: Path, content: bytes) -> None:
+    make_folder(path.parent)
+    with writing(path) as file:
+        file.write(content)
+
+
+def read_file(path: Path) -> NDArray[np.uint8]:
+    if is_remote(path):
+        system, name = file_system(path)
+        return np.frombuffer(bytearray(system.cat_file(name)), np.uint8)
+    return np.fromfile(path, np.uint8)
+
+
+def remove_file(path: Path) -> None:
+    with suppress(FileNotFoundError):
+        if is_remote(path):
+            system, name = file_system(path)
+            system.rm_file(name)
+        else:
+            path.unlink()
+
+
 def remove_folder(path: Path) -> None:
-    """Rename first, so that a folder is never seen half deleted."""
-    trash = hidden_sibling(path, ".trash")
-    shutil.rmtree(trash, ignore_errors=True)
-    if path.exists():
-        shutil.rmtree(path.rename(trash))
+    if is_remote(path):
+        system, name = file_system(path)
+        if found := system.find(name):
+            system.rm(found)
+    else:
+        shutil.rmtree(path, ignore_errors=True)
+
+
+def file_sizes(folder: Path) -> dict[str, int]:
+    """Return the size of each file below ``folder``, by its name from there."""
+    if is_remote(folder):
+        system, name = file_system(folder)
+        found = system.find(name, detail=True)
+        return {file.removeprefix(f"{name}/"): facts["size"] for file, facts in found.items()}
+    sizes = {}
+    for file in _local_files(folder):
+        with suppress(FileNotFoundError):  # another run may be at work
+            sizes[file.relative_to(folder).as_posix()] = file.stat().st_size
+    return sizes
+
+
+def folder_bytes(folder: Path) -> int:
+    return sum(file_sizes(folder).values())
 
 
 def sync_folder(path: Path) -> None:
     """Flush every finished file to disk, and delete those that a killed writer left."""
-    files = (Path(folder, name) for folder, _, names in os.walk(path) for name in names)
-    with ThreadPoolExecutor(_FLUSHES_AT_ONCE) as pool:
-        list(pool.map(_sync, files))
+    if not is_remote(path):
+        with ThreadPoolExecutor(_FLUSHES_AT_ONCE) as pool:
+            list(pool.map(_sync, _local_files(path)))
+
+
+def _local_files(folder: Path) -> Iterator[Path]:
+    return (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
 
 
 def _sync(file: Path) -> None:
     if file.name.endswith(PARTIAL):
-        file.unlink()
+        remove_file(file)
     else:
         with file.open("r+b", buffering=0) as handle:
             os.fsync(handle.fileno())
-
-
-@contextmanager
-def locked(lock_file: Path, what: Path) -> Iterator[None]:
-    """Wait for sole use of ``what``. The system frees the lock if its holder dies; its empty file stays."""
-    lock = filelock.FileLock(lock_file)
-    try:
-        lock.acquire(blocking=False)
-    except filelock.Timeout:
-        log.warning("Waiting for another run that is writing %s", what)
-        lock.acquire()
-    try:
-        yield
-    finally:
-        lock.release()

@@ -1,25 +1,34 @@
 """Small arrays on disk: what tasks share, and what finished tasks returned."""
 
+import io
 import zipfile
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from coexpr_dask.blocks.files import replacing
+from coexpr_dask.blocks.files import contents, make_folder, read_file, remove_file, writing
+from coexpr_dask.errors import StoreError
 
 Arrays = dict[str, Any]
 
 
 def save_arrays(path: Path, arrays: Arrays) -> None:
-    with replacing(path) as partial, partial.open("wb") as file:
+    with writing(path) as file:
         np.savez(file, **arrays)
 
 
 def load_arrays(path: Path) -> Arrays:
-    with path.open("rb") as file:
-        return dict(np.load(file))
+    try:
+        return dict(np.load(io.BytesIO(read_file(path).data)))
+    except FileNotFoundError:
+        raise StoreError(
+            f"{path} was removed, or lies where this worker cannot see it. On a cluster, keep stores and scratch "
+            "on a shared disk or in a bucket."
+        ) from None
 
 
 @dataclass(frozen=True)
@@ -28,18 +37,22 @@ class Journal:
 
     folder: Path
 
-    def get(self, item: object) -> Arrays | None:
-        try:
-            return load_arrays(self._file(item))
-        except (OSError, EOFError, ValueError, KeyError, NotImplementedError, zipfile.BadZipFile):
-            return None  # absent or damaged: the task runs again
+    def saved(self, items: Sequence[object]) -> Iterator[Arrays | None]:
+        """Yield each item's result, or None if it is absent or damaged and its task must run."""
+        names = set(contents(self.folder))
+        for item in items:
+            result = None
+            if self._file(item).name in names:
+                with suppress(StoreError, EOFError, ValueError, KeyError, NotImplementedError, zipfile.BadZipFile):
+                    result = load_arrays(self._file(item))
+            yield result
 
     def put(self, item: object, result: Arrays) -> None:
-        self.folder.mkdir(parents=True, exist_ok=True)
+        make_folder(self.folder)
         save_arrays(self._file(item), result)
 
     def forget(self, item: object) -> None:
-        self._file(item).unlink(missing_ok=True)
+        remove_file(self._file(item))
 
     def _file(self, item: object) -> Path:
         parts = item if isinstance(item, tuple) else (item,)

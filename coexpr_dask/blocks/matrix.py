@@ -5,6 +5,7 @@ A chunk here is just its bytes and their CRC-32C, so tasks handle the files them
 """
 
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,14 +13,15 @@ from typing import Any
 
 import google_crc32c
 import numpy as np
-import zarr
 from numcodecs import Zstd
 from numpy.typing import NDArray
 from zarr.codecs import Crc32cCodec, ZstdCodec
 
-from coexpr_dask.blocks.files import replacing
+from coexpr_dask.blocks.files import file_sizes, make_folder, read_file, remove_file, write_file, writing
+from coexpr_dask.blocks.metadata import create_array
 from coexpr_dask.errors import DamagedStoreError, StoreError
 
+Tile = tuple[int, int]
 ALL = slice(None)
 _CHECKSUM_BYTES = 4
 _ZSTD_LEVEL = -1  # shrinks expression about as much as level 1, and reads it back several times faster
@@ -52,15 +54,14 @@ class TiledMatrix:
         return slice(block * self.tile[axis], min((block + 1) * self.tile[axis], self.shape[axis]))
 
     def create(self) -> "TiledMatrix":
-        (self.path / "c").mkdir(parents=True, exist_ok=True)
-        self._marker.touch()
+        make_folder(self.path / "c")
+        write_file(self._marker, b"")
         return self
 
     def declare(self, dimensions: tuple[str, str], attributes: dict[str, Any] | None = None) -> None:
         """Write the metadata that makes the chunks an array to Zarr and xarray."""
         compressors = [ZstdCodec(level=_ZSTD_LEVEL)] if self.compressed else []
-        (self.path / "zarr.json").unlink(missing_ok=True)
-        zarr.create_array(
+        create_array(
             self.path,
             shape=self.shape,
             chunks=self.tile,
@@ -69,7 +70,6 @@ class TiledMatrix:
             compressors=[*compressors, Crc32cCodec()],
             dimension_names=dimensions,
             attributes=attributes,
-            zarr_format=3,
         )
 
     def write_tile(self, row: int, column: int, values: NDArray[Any]) -> None:
@@ -82,8 +82,8 @@ class TiledMatrix:
         if self.compressed:
             payload = np.frombuffer(Zstd(_ZSTD_LEVEL).encode(payload), np.uint8)
         chunk = self._chunk(row, column)
-        chunk.parent.mkdir(exist_ok=True)
-        with replacing(chunk) as partial, partial.open("wb") as file:
+        make_folder(chunk.parent, parents=False)
+        with writing(chunk) as file:
             file.write(payload.data)
             file.write(_checksum(payload))
 
@@ -95,11 +95,11 @@ class TiledMatrix:
     def read_tile(self, row: int, column: int) -> NDArray[Any]:
         chunk = self._chunk(row, column)
         try:
-            stored = np.fromfile(chunk, np.uint8)
+            stored = read_file(chunk)
         except FileNotFoundError:
-            raise damaged(chunk, "is missing") from None
-        finally:
             self._require_same_build()
+            raise self.missing((row, column)) from None
+        self._require_same_build()
         payload = stored[:-_CHECKSUM_BYTES]
         if not payload.size or stored[-_CHECKSUM_BYTES:].tobytes() != _checksum(payload):
             raise damaged(chunk, "is cut short or fails its checksum")
@@ -110,16 +110,26 @@ class TiledMatrix:
         height, width = self._tile_shape(row, column)
         return payload.view(self.dtype).reshape(self.tile)[:height, :width]
 
-    def intact(self, row: int, column: int) -> bool:
+    def tiles(self) -> list[Tile]:
+        return [(row, column) for row in range(self.grid[0]) for column in range(self.grid[1])]
+
+    def stored_tiles(self) -> set[Tile]:
+        names = (re.fullmatch(r"(\d+)/(\d+)", name) for name in file_sizes(self.path / "c"))
+        return {(int(name[1]), int(name[2])) for name in names if name}.intersection(self.tiles())
+
+    def missing(self, tile: Tile) -> DamagedStoreError:
+        return damaged(self._chunk(*tile), "is missing")
+
+    def fault(self, tile: Tile) -> DamagedStoreError | None:
         try:
-            self.read_tile(row, column)
-        except DamagedStoreError:
-            return False
-        return True
+            self.read_tile(*tile)
+        except DamagedStoreError as error:
+            return DamagedStoreError(str(error))  # without the traceback, which holds the chunk
+        return None
 
     def delete_tile(self, row: int, column: int) -> None:
         self._require_same_build()
-        self._chunk(row, column).unlink(missing_ok=True)
+        remove_file(self._chunk(row, column))
 
     def read(self, rows: slice | NDArray[np.intp] = ALL, columns: slice = ALL) -> NDArray[Any]:
         """Return a range or a list of rows, touching only the tiles that hold them."""
@@ -158,8 +168,8 @@ class TiledMatrix:
     def _require_same_build(self) -> None:
         if not self._marker.exists():
             raise StoreError(
-                f"{self.path} was removed or replaced after it was opened, or lies on a disk that this worker "
-                "cannot see. Open it again; on a cluster, keep stores and scratch on a shared disk."
+                f"{self.path} was removed or replaced after it was opened, or lies where this worker "
+                "cannot see it. Open it again; on a cluster, keep stores and scratch on a shared disk or in a bucket."
             )
 
 

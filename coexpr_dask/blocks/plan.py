@@ -10,6 +10,7 @@ from pathlib import Path
 import psutil
 from dask.utils import parse_bytes
 
+from coexpr_dask.blocks.locations import is_remote
 from coexpr_dask.errors import InputError, ResourceError
 
 # The interpreter, libraries, compiled kernels and gene tables of one process.
@@ -28,11 +29,9 @@ class MemoryPlan:
 
     @classmethod
     def for_process(cls, threads: int, memory: int | str | None) -> "MemoryPlan":
-        if memory is None:
-            budget = max(_SMALLEST_BUDGET, min(1_000_000_000 + 250_000_000 * threads, memory_limit() * 3 // 4))
-        else:
-            budget = min(parse_memory(memory), max(_SMALLEST_BUDGET, memory_limit()))
-        return cls(threads, budget - PROCESS_BYTES, budget - PROCESS_BYTES)
+        limit = memory_limit() * 3 // 4 if memory is None else memory_limit()
+        pool = min(budget(threads, memory), max(_SMALLEST_BUDGET, limit)) - PROCESS_BYTES
+        return cls(threads, pool, pool)
 
     def concurrency(self, task_bytes: int, what: str) -> int:
         """Return how many such tasks fit at once."""
@@ -63,17 +62,20 @@ class MemoryPlan:
         return block
 
 
-def parse_memory(memory: int | str) -> int:
+def budget(threads: int, memory: int | str | None) -> int:
+    """Return the bytes that a process may use, before its machine's limit."""
+    if memory is None:
+        return 1_000_000_000 + 250_000_000 * threads
     try:
-        budget = parse_bytes(memory)
+        size = parse_bytes(memory)
     except ValueError:
         raise InputError(f"Cannot read the memory budget {memory!r}. Write it like 2GB or 800MB.") from None
-    if budget < _SMALLEST_BUDGET:
+    if size < _SMALLEST_BUDGET:
         raise ResourceError(
-            f"A memory budget of {format_bytes(budget)} is too small: the least is {format_bytes(_SMALLEST_BUDGET)}. "
+            f"A memory budget of {format_bytes(size)} is too small: the least is {format_bytes(_SMALLEST_BUDGET)}. "
             "Give it with a unit, like 2GB."
         )
-    return budget
+    return size
 
 
 def memory_limit() -> int:
@@ -93,6 +95,8 @@ def require_disk(needs: Iterable[tuple[Path, int]]) -> None:
     """Refuse unless each file system has room for everything that is headed for it."""
     totals: Counter[int] = Counter()
     for path, size in needs:
+        if is_remote(path):
+            continue
         folder = next(place for place in (path, *path.parents) if place.exists())
         device = folder.stat().st_dev
         totals[device] += size
@@ -102,10 +106,6 @@ def require_disk(needs: Iterable[tuple[Path, int]]) -> None:
                 f"Too little disk: {path} needs {format_bytes(totals[device])}, and {format_bytes(free)} is free. "
                 "Free some space or choose another place."
             )
-
-
-def folder_bytes(path: Path) -> int:
-    return sum(file.stat().st_size for file in path.rglob("*") if file.is_file())
 
 
 def format_bytes(size: float) -> str:

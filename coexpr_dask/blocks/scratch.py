@@ -1,16 +1,17 @@
 """Working folders that vanish with their owner."""
 
-import glob
 import os
-import shutil
-import socket
-import tempfile
+import re
+import uuid
 import weakref
+from contextlib import suppress
 from pathlib import Path
 
-import psutil
+from coexpr_dask.blocks.files import contents, make_folder, remove_folder
+from coexpr_dask.blocks.locks import process_is_dead, this_process
 
 PREFIX = ".coexpr-scratch-"
+_NAME = re.compile(rf"{re.escape(PREFIX)}(.+)-(\d+)-[0-9a-f]{{8}}")
 
 
 class Scratch:
@@ -20,14 +21,14 @@ class Scratch:
     """
 
     def __init__(self, parent: Path) -> None:
-        parent.mkdir(parents=True, exist_ok=True)
-        prefix = f"{PREFIX}{socket.gethostname()}-pid"
-        for leftover in parent.glob(f"{glob.escape(prefix)}[0-9]*-*"):
-            owner = leftover.name.removeprefix(prefix).partition("-")[0]
-            if owner.isdigit() and not psutil.pid_exists(int(owner)):
-                shutil.rmtree(leftover, ignore_errors=True)
-        self.path = Path(tempfile.mkdtemp(prefix=f"{prefix}{os.getpid()}-", dir=parent))
-        self.close = weakref.finalize(self, _remove, self.path, os.getpid())
+        make_folder(parent)
+        for name in contents(parent):
+            if (owner := _NAME.fullmatch(name)) and process_is_dead(owner[1], int(owner[2])):
+                remove_folder(parent / name)
+        host, pid = this_process()
+        self.path = parent / f"{PREFIX}{host}-{pid}-{uuid.uuid4().hex[:8]}"
+        make_folder(self.path)
+        self.close = weakref.finalize(self, _remove, self.path, pid)
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return object, ()  # a copy sent to a worker owns nothing
@@ -41,4 +42,5 @@ class Scratch:
 
 def _remove(path: Path, owner: int) -> None:
     if os.getpid() == owner:  # a forked child must leave its parent's folder alone
-        shutil.rmtree(path, ignore_errors=True)
+        with suppress(Exception):  # storage that is out of reach: the next run clears it
+            remove_folder(path)

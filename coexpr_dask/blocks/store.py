@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import shutil
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -11,16 +10,21 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import zarr
 from zarr.codecs import Crc32cCodec, ZstdCodec
 
 from coexpr_dask._version import __version__
-from coexpr_dask.blocks.files import contents, hidden_sibling, locked, remove_folder, sync_folder
+from coexpr_dask.blocks import files
+from coexpr_dask.blocks.engine import Engine
+from coexpr_dask.blocks.integrity import faulty_tiles
+from coexpr_dask.blocks.locations import is_remote
+from coexpr_dask.blocks.locks import locked
 from coexpr_dask.blocks.matrix import TiledMatrix, damaged
+from coexpr_dask.blocks.metadata import create_array, read_vector, write_group
 from coexpr_dask.errors import DamagedStoreError, StoreError, examples
 
 FORMAT = 1
 _FORMAT_KEY = "coexpr_dask_format"
+_VOID = {"finished": False, "key": None}  # a store on its way in or out
 WORK = "work"  # the folder of a build's temporary arrays
 
 
@@ -38,7 +42,7 @@ class Store:
     def peek(cls, path: Path) -> "Store | None":
         """Return our store at ``path``, finished or not, or None if there is none."""
         try:
-            attrs = json.loads((path / "zarr.json").read_bytes())["attributes"]
+            attrs = json.loads(files.read_file(path / "zarr.json").tobytes())["attributes"]
             version = attrs[_FORMAT_KEY]
         except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
             return None
@@ -60,21 +64,25 @@ class Store:
         return store
 
     @classmethod
-    def reusable(cls, path: Path, kind: str, key: str | None, *, overwrite: bool) -> "Store | None":
-        """Return the store to reuse or resume, or None to start afresh; refuse if ``path`` cannot be used.
-
-        ``overwrite`` replaces a store that has another key or is damaged. With no key, only ownership is checked.
-        """
+    def ours_at(cls, path: Path, kind: str) -> "Store | None":
+        """Return our store of this kind at ``path``, or None if the place is free; refuse if it holds anything else."""
         store = cls.peek(path)
-        if store is None:
-            if path.exists() and (not path.is_dir() or contents(path)):
-                raise StoreError(f"{path} holds files that are not a coexpr_dask store. Choose another path.")
-            return None
-        if store.kind != kind:
+        if store is None and (path.is_file() or files.contents(path)) and (store := cls.peek(path)) is None:
+            raise StoreError(f"{path} holds files that are not a coexpr_dask store. Choose another path.")
+        if store and store.kind != kind:
             raise StoreError(f"{path} holds {store.kind}, not {kind}. Choose another path.")
-        if key is None:
+        return store
+
+    @classmethod
+    def reusable(cls, path: Path, kind: str, key: str, engine: Engine, *, overwrite: bool) -> "Store | None":
+        """Return the store to reuse or resume, or None to start afresh.
+
+        ``overwrite`` replaces a store that has another key or is damaged.
+        """
+        store = cls.ours_at(path, kind)
+        if store is None or store.attrs["key"] is None:
             return None
-        if store.attrs["key"] == key and not (overwrite and next(store.damage(), None)):
+        if store.attrs["key"] == key and not (overwrite and store.damage(engine)):
             return store
         if not overwrite:
             raise StoreError(
@@ -87,13 +95,13 @@ class Store:
     @classmethod
     def draft(cls, path: Path, kind: str, arrays: Sequence[str], **attrs: Any) -> "Store":
         """Begin a store out of sight, beside ``path``. Call it under ``claim``, then ``move_to`` its place."""
-        draft = hidden_sibling(path, ".draft")
-        shutil.rmtree(draft, ignore_errors=True)
+        draft = files.hidden_sibling(path, ".draft")
+        files.remove_folder(draft)
         header = {_FORMAT_KEY: FORMAT, "kind": kind, "finished": False, "coexpr_dask_version": __version__}
         attrs = (
             header | {"build": uuid.uuid4().hex, "arrays": list(arrays), "matrices": {}, "label_digests": {}} | attrs
         )
-        zarr.create_group(draft, zarr_format=3, attributes=attrs)
+        write_group(draft, attrs)
         return cls(draft, attrs)
 
     @property
@@ -105,21 +113,42 @@ class Store:
         return self.attrs["finished"]
 
     def move_to(self, path: Path) -> None:
-        remove_folder(path)
-        self.path = self.path.rename(path)
+        if old := Store.ours_at(path, self.kind):
+            old.remove()
+        if not is_remote(path):
+            files.remove_folder(path)  # at most an empty one
+            self.path = self.path.rename(path)
+            return
+        # Object storage cannot rename, so the place is marked as ours but void until everything is in it.
+        write_group(path, self.attrs | _VOID)
+        for name in files.file_sizes(self.path).keys() - {"zarr.json"}:
+            files.write_file(path / name, files.read_file(self.path / name).tobytes())
+        self.path = path
+        self.update()
+
+    def remove(self) -> None:
+        """If this is cut short, what remains is still known as ours, and is never read."""
+        self.require_only_our_files()
+        self.update(**_VOID)
+        for name in set(files.contents(self.path)) - {"zarr.json"}:
+            files.remove_folder(self.path / name)
+        files.remove_folder(self.path)
 
     def update(self, **attrs: Any) -> None:
         self.attrs |= attrs
-        zarr.open_group(self.path, mode="r+", use_consolidated=False).attrs.put(self.attrs)
+        write_group(self.path, self.attrs)
 
     def finish(self, **attrs: Any) -> None:
-        shutil.rmtree(self.path / WORK, ignore_errors=True)
-        sync_folder(self.path)
+        files.remove_folder(self.path / WORK)
+        files.sync_folder(self.path)
         self.update(**attrs, finished=True)
 
     def require_only_our_files(self) -> None:
-        if others := set(contents(self.path)) - {"zarr.json", WORK, *self.attrs["arrays"]}:
-            raise StoreError(f"{self.path} also holds {examples(sorted(others))}. Move that out of the store first.")
+        ours = {"zarr.json", WORK, *self.attrs["arrays"]}
+        if others := [
+            name for name in files.contents(self.path) if name not in ours and not name.endswith(files.PARTIAL)
+        ]:
+            raise StoreError(f"{self.path} also holds {examples(others)}. Move that out of the store first.")
 
     def new_matrix(
         self, name: str, shape: tuple[int, int], tile: tuple[int, int], dtype: Any, compressed: bool = False
@@ -139,45 +168,47 @@ class Store:
     def write_labels(self, labels: Mapping[str, Sequence[str]]) -> None:
         """Write each dimension's coordinate."""
         for name, values in labels.items():
-            zarr.create_array(
+            create_array(
                 self.path / name,
+                np.array(values, dtype=object),
                 shape=(len(values),),
                 chunks=(len(values),),
                 dtype=str,
                 compressors=[ZstdCodec(), Crc32cCodec()],
                 dimension_names=[name],
-                zarr_format=3,
-            )[:] = np.array(values, dtype=object)
+            )
         self.update(label_digests={name: content_key(list(values)) for name, values in labels.items()})
 
     def read_labels(self, name: str) -> list[str]:
         chunk = self.path / name / "c/0"
         try:
-            labels = np.asarray(zarr.open_array(self.path / name, mode="r")[:]).tolist()
-        except (ValueError, RuntimeError, OSError):
+            labels = read_vector(self.path / name).tolist()
+        except FileNotFoundError:
+            raise damaged(chunk, "or its zarr.json is missing") from None
+        except (ValueError, RuntimeError):
             labels = None
-        if content_key(labels) != self.attrs["label_digests"][name]:  # Zarr reads a missing chunk as empty ids
-            raise damaged(chunk, "fails its checksum" if chunk.exists() else "is missing")
+        if content_key(labels) != self.attrs["label_digests"][name]:
+            raise damaged(chunk, "is cut short or fails its checksum")
         return labels
 
-    def damage(self) -> Iterator[DamagedStoreError]:
-        """Read everything, and yield an error for each bad chunk."""
-        checks: list[tuple[Any, Any]] = [(self.read_labels, [name]) for name in self.attrs["label_digests"]]
-        matrices = map(self.matrix, self.attrs["matrices"])
-        checks += [(matrix.read_tile, tile) for matrix in matrices for tile in np.ndindex(matrix.grid)]
-        for read, arguments in checks:
+    def damage(self, engine: Engine) -> list[DamagedStoreError]:
+        """Read everything that is finished, and return an error for each bad chunk."""
+        faults = []
+        for name in self.attrs["label_digests"]:
             try:
-                read(*arguments)
+                self.read_labels(name)
             except DamagedStoreError as error:
-                yield error
+                faults.append(error)
+        for name in self.attrs["matrices"]:
+            faults += faulty_tiles(self.matrix(name), engine).values()
+        return faults
 
 
 @contextmanager
 def claim(path: Path) -> Iterator[None]:
     """Be the only writer of the store at ``path``."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with locked(hidden_sibling(path, ".lock"), path):
+    with locked(files.hidden_sibling(path, ".lock"), path):
         try:
             yield
         finally:
-            shutil.rmtree(hidden_sibling(path, ".draft"), ignore_errors=True)
+            files.remove_folder(files.hidden_sibling(path, ".draft"))

@@ -22,8 +22,12 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except BrokenPipeError:
             raise
-        except (CoexprError, OSError) as error:
-            click.echo(f"Error: {error}", err=True)
+        except Exception as error:
+            # The S3 client's errors (no credentials, no connection) have no base in common with OSError.
+            if not isinstance(error, CoexprError | OSError) and not type(error).__module__.startswith("botocore"):
+                raise
+            advice = "" if isinstance(error, CoexprError) else "\nMend that, then run the same command to resume."
+            click.echo(f"Error: {error}{advice}", err=True)
             sys.exit(2)
         except KeyboardInterrupt:
             click.echo("\nInterrupted. Run the same command again to resume.", err=True)

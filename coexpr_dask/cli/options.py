@@ -108,6 +108,10 @@ def computes(command: Command) -> Command:
         click.option("--scratch-dir", metavar="DIR", help="For working files.  [default: beside the output]"),
         click.option("--block-size", type=click.IntRange(1), metavar="N", help="Genes a tile.  [default: by memory]"),
         click.option("--scheduler", metavar="ADDRESS", help="Run on a Dask cluster: its address or scheduler file."),
+        click.option("--tls-ca-file", metavar="PEM", help="For a tls:// scheduler: the authority's certificate,"),
+        click.option("--tls-cert", metavar="PEM", help="... this client's certificate,"),
+        click.option("--tls-key", metavar="PEM", help="... and its key, if that is a file of its own."),
+        click.option("--worker-timeout", type=float, metavar="S", help="Seconds to wait for workers.  [default: 600]"),
         click.option("--dashboard", is_flag=True, help="Run on a local cluster, and print its dashboard's link."),
         click.option("--overwrite", is_flag=True, help="Replace our own results from other inputs or settings."),
         click.option("--quiet", is_flag=True, help="Print only warnings and errors."),
@@ -116,10 +120,11 @@ def computes(command: Command) -> Command:
     def convert(threads: int | None, scheduler: str | None, dashboard: bool, quiet: bool, **flags: Any) -> Any:
         with ExitStack() as stack:
             stack.enter_context(_messages(quiet))
-            if scheduler or dashboard:
+            tls = [flags.pop(name) for name in ("tls_ca_file", "tls_cert", "tls_key")]
+            if scheduler or dashboard or any(tls):
                 from coexpr_dask.blocks.cluster import connect
 
-                client = stack.enter_context(connect(scheduler, threads))
+                client = stack.enter_context(connect(scheduler, threads, tls))
                 if dashboard:
                     click.echo(f"Dashboard: {client.dashboard_link}", err=True)
             flags |= {"n_cores": threads, "progress": not quiet}

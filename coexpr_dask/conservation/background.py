@@ -59,7 +59,7 @@ def genome_background(
     shared = scratch / "background.npz"
     save_arrays(shared, arrays)
 
-    fixed_bytes = 2 * shared.stat().st_size
+    fixed_bytes = 3 * sum(array.nbytes for array in arrays.values())
     step = engine.plan.block_size(
         2 * max(sizes), lambda s: background_task_bytes(s) + fixed_bytes, largest=_LARGEST_TILE
     )

@@ -12,6 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from coexpr_dask.blocks.engine import Engine, Resources
+from coexpr_dask.blocks.locations import is_remote
 from coexpr_dask.blocks.scratch import Scratch
 from coexpr_dask.conservation.background import genome_background
 from coexpr_dask.conservation.columns import without_results
@@ -87,7 +88,8 @@ def score(
         for pairs in (table, matched.references)
     )
     beside = networks[0].path.parent
-    with Scratch(scratch_parent or engine.scratch_parent(beside if os.access(beside, os.W_OK) else None)) as scratch:
+    writable = is_remote(beside) or os.access(beside, os.W_OK)
+    with Scratch(scratch_parent or engine.scratch_parent(beside if writable else None)) as scratch:
         profiles = [
             reference_profiles(network.matrix, rows, diagonal == "none", scratch / f"panel{side}", engine)
             for side, (network, rows) in enumerate(zip(networks, references, strict=True))

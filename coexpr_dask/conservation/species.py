@@ -2,7 +2,6 @@
 
 import dataclasses
 import logging
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
@@ -13,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from coexpr_dask.blocks.engine import Engine
-from coexpr_dask.blocks.files import local_path
+from coexpr_dask.blocks.locations import is_location, locate
 from coexpr_dask.blocks.store import Store
 from coexpr_dask.conservation.groups import connected_groups
 from coexpr_dask.conservation.matching import GeneSet
@@ -94,7 +93,7 @@ def load_species(
 def _open(
     source: Any, preparation: Preparation, groups: Groups, renaming: Renaming, engine: Engine, scratch: Path
 ) -> Expression | Similarity:
-    if isinstance(source, str | os.PathLike) and (store := Store.peek(local_path(source))) and store.kind == KIND:
+    if is_location(source) and (store := Store.peek(locate(source))) and store.kind == KIND:
         source = Similarity.open(store.path)
     if isinstance(source, Similarity):
         if preparation.transform != "auto" or preparation.sample_sheet is not None or preparation.min_expression:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from coexpr_dask.blocks.locations import is_remote
 from coexpr_dask.blocks.plan import spans
 from coexpr_dask.errors import InputError, examples
 from coexpr_dask.io.cells import parse_number
@@ -37,7 +38,8 @@ def read_parquet(name: str, path: Path) -> Source:
 
     def frames() -> Iterator[pd.DataFrame]:
         try:
-            with pyarrow.parquet.ParquetFile(path, pre_buffer=False, buffer_size=1 << 14) as file:
+            with path.open("rb") as stream:
+                file = pyarrow.parquet.ParquetFile(stream, pre_buffer=False, buffer_size=1 << 14)
                 for batch in file.iter_batches(max(1, _BLOCK_VALUES // max(1, file.metadata.num_columns))):
                     yield batch.to_pandas()
         except (pyarrow.ArrowException, OSError) as error:
@@ -53,7 +55,7 @@ def read_h5ad(name: str, path: Path, layer: str | None) -> Source:
     except ImportError:
         raise InputError(f"{name}: reading .h5ad files needs anndata. Install it: pip install anndata") from None
     try:
-        file = h5py.File(path, "r")
+        file = h5py.File(path.open("rb") if is_remote(path) else path, "r")
         samples, genes = (anndata.io.read_elem(file[axis]).index for axis in ("obs", "var"))
     except (OSError, KeyError, AttributeError) as error:
         raise InputError(f"{name}: this is not a whole .h5ad file ({error}). Write or copy it again.") from None

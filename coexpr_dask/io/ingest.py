@@ -1,7 +1,6 @@
 """Anything that holds expression, into a store."""
 
 import logging
-import os
 import tempfile
 import uuid
 from collections.abc import Iterator
@@ -11,7 +10,7 @@ from typing import Any, Unpack
 import numpy as np
 import pandas as pd
 
-from coexpr_dask.blocks.files import PathLike, local_path
+from coexpr_dask.blocks.locations import PathLike, is_location, locate
 from coexpr_dask.blocks.plan import MemoryPlan, spans
 from coexpr_dask.blocks.scratch import Scratch
 from coexpr_dask.blocks.store import Store, claim
@@ -38,12 +37,12 @@ def ingest(data: Any, store: PathLike, *, overwrite: bool = False, **options: Un
     centring is asked for here. The store then records that its scale is settled.
     """
     preparation, engine = split_options(options)
-    path = local_path(store)
-    Store.reusable(path, KIND, None, overwrite=overwrite)
+    path = locate(store)
+    Store.ours_at(path, KIND)
     with claim(path), Scratch(engine.scratch_parent(path.parent)) as scratch:
         source, transform = _final_source(data, preparation, engine.local_plan, scratch)
         draft = write_expression(source, path, transform=transform, compressed=True).store
-        if Store.reusable(path, KIND, draft.attrs["key"], overwrite=overwrite):
+        if Store.reusable(path, KIND, draft.attrs["key"], engine, overwrite=overwrite):
             log.info("Reusing %s", path)
         else:
             draft.finish()
@@ -114,10 +113,10 @@ def rename(
 def _open(data: Any, preparation: Preparation, plan: MemoryPlan) -> Source | Expression:
     if isinstance(data, Expression | Source):
         return data
-    if not isinstance(data, str | os.PathLike):
+    if not is_location(data):
         return expression_objects.read_object(data, preparation.layer)
-    if local_path(data).is_dir():
-        return Expression.open(local_path(data))
+    if locate(data).is_dir():
+        return Expression.open(locate(data))
     path = existing_file(data)
     if path.suffix.lower() in (".parquet", ".pq"):
         return expression_objects.read_parquet(str(data), path)

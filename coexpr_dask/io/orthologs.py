@@ -1,7 +1,6 @@
 """Ortholog pairs: two species out of a table, each pair once, with its type."""
 
 import logging
-import os
 import re
 from collections.abc import Collection, Sequence
 from typing import Any
@@ -9,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from coexpr_dask.blocks.locations import is_location
 from coexpr_dask.errors import InputError, examples
 from coexpr_dask.io.cells import MISSING, simplify
 from coexpr_dask.io.ids import Renaming, read_id_map, strip_suffix
@@ -67,7 +67,7 @@ def genes_in_table_order(source: Any, genes: Collection[str]) -> list[str]:
 def open_groups(source: Any) -> Groups:
     if isinstance(source, pd.DataFrame):
         return groups_from_frame(source)
-    if isinstance(source, str | os.PathLike):
+    if is_location(source):
         return read_groups(Table(source))
     raise InputError(f"Orthologs must be a file or a DataFrame; got {type(source).__name__}.")
 

@@ -9,7 +9,9 @@ from typing import Any
 
 import pandas as pd
 
-from coexpr_dask.blocks.files import PARTIAL, PathLike, contents, local_path, locked, remove_folder, replacing
+from coexpr_dask.blocks.files import PARTIAL, contents, make_folder, read_file, remove_file, write_file, writing
+from coexpr_dask.blocks.locations import PathLike, is_remote, locate
+from coexpr_dask.blocks.locks import locked
 from coexpr_dask.blocks.scratch import PREFIX
 from coexpr_dask.blocks.store import Store
 from coexpr_dask.errors import StoreError, examples
@@ -51,10 +53,9 @@ class OutputFolder:
 
         If the run writes nothing, a folder that it made is removed.
         """
-        place = local_path(path)
+        place = locate(path)
         cls(place, overwrite)  # refuse before leaving a lock among someone else's files
-        made = [folder for folder in (place, *place.parents) if not folder.exists()]
-        place.mkdir(parents=True, exist_ok=True)
+        made = [] if is_remote(place) else [folder for folder in (place, *place.parents) if not folder.exists()]
         try:
             with locked(place / _LOCK, place):
                 yield cls(place, overwrite, inputs)
@@ -84,48 +85,44 @@ class OutputFolder:
         if not (same_run := self._manifest["key"] == key):
             for name in ours:
                 self._remove(self.path / name, stores=name not in names)
-        for partial in self.path.glob(f".*{PARTIAL}"):
-            partial.unlink()
+        for name in contents(self.path):
+            if name.startswith(".") and name.endswith(PARTIAL):
+                remove_file(self.path / name)
         remaining = [name for name in ours if (self.path / name).exists()]
         self._manifest = {"key": key, "files": sorted({*remaining, *names})}
         self.write_json(_MANIFEST, self._manifest)
         return same_run
 
     def write_table(self, name: str, table: pd.DataFrame) -> None:
-        with self._writing(name) as partial:
-            write_tsv(table, partial)
+        make_folder((self.path / name).parent)
+        with writing(self.path / name) as file:
+            write_tsv(table, file)
 
     def write_text(self, name: str, text: str) -> None:
-        with self._writing(name) as partial:
-            partial.write_text(text, encoding="utf-8")
+        write_file(self.path / name, text.encode())
 
     def write_json(self, name: str, content: Any) -> None:
         self.write_text(name, json.dumps(content, indent=2, default=str) + "\n")
 
-    @contextmanager
-    def _writing(self, name: str) -> Iterator[Path]:
-        (self.path / name).parent.mkdir(parents=True, exist_ok=True)
-        with replacing(self.path / name) as partial:
-            yield partial
-
     def _remove(self, path: Path, *, stores: bool) -> None:
-        if path in self._inputs or self.path not in path.resolve().parents:
+        if path in self._inputs or self.path not in locate(path).parents:
             return
         if path.is_file():
-            path.unlink()
+            remove_file(path)
         elif stores and (store := Store.peek(path)):
-            store.require_only_our_files()
-            remove_folder(path)
-        with suppress(OSError):
-            path.parent.rmdir()
+            store.remove()
+        if not is_remote(path) and not contents(path.parent):
+            with suppress(OSError):
+                path.parent.rmdir()
 
     def _read_manifest(self) -> dict[str, Any]:
         with suppress(FileNotFoundError, NotADirectoryError, ValueError):
-            return json.loads((self.path / _MANIFEST).read_bytes())
+            return json.loads(read_file(self.path / _MANIFEST).tobytes())
         if self.path.is_file():
             raise StoreError(f"{self.path} is a file. Give a new or empty folder for the results.")
-        present = contents(self.path) if self.path.exists() else []
-        if theirs := [name for name in present if not name.startswith((PREFIX, _LOCK, f".{_MANIFEST}"))]:
+        present = contents(self.path)
+        ours = PREFIX, _LOCK, f".{_MANIFEST}"
+        if _MANIFEST not in present and (theirs := [name for name in present if not name.startswith(ours)]):
             raise StoreError(
                 f"{self.path} holds files that this program did not write ({examples(theirs)}). "
                 "Give a new or empty folder for the results."

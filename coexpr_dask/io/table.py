@@ -20,14 +20,15 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import charset_normalizer
-import fsspec
+import fsspec.compression
+import fsspec.utils
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 from numpy.typing import NDArray
 
-from coexpr_dask.blocks.files import PathLike, local_path
+from coexpr_dask.blocks.locations import PathLike, locate
 from coexpr_dask.errors import InputError
 from coexpr_dask.io.cells import MISSING, parse_number, simplify, trim
 
@@ -223,7 +224,7 @@ class Table:
     def _open(self) -> Iterator[Any]:
         try:
             compression = fsspec.utils.infer_compression(self.path.name)
-            with fsspec.filesystem("file").open(str(self.path), "rb", compression=compression) as stream:
+            with self.path.open("rb") as file, fsspec.compression.compr[compression](file, mode="rb") as stream:
                 yield stream
         except (EOFError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
             raise self.error(f"the file is cut short or cannot be read ({error}). Copy it again.") from None
@@ -266,7 +267,7 @@ class Table:
         import python_calamine
 
         try:
-            with python_calamine.load_workbook(self.path) as book:
+            with self.path.open("rb") as file, python_calamine.load_workbook(file) as book:
                 sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names]
         except python_calamine.CalamineError as error:
             raise self.error(f"the workbook cannot be read ({error}). Save it again, or as TSV.") from None
@@ -289,7 +290,7 @@ def _cell_text(cell: Any) -> str:
 
 
 def existing_file(path: PathLike) -> Path:
-    resolved = local_path(path)
+    resolved = locate(path)
     if not resolved.is_file():
         raise InputError(f"{path}: {'this is not a regular file' if resolved.exists() else 'no such file'}.")
     return resolved

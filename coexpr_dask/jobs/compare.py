@@ -2,7 +2,6 @@
 
 import dataclasses
 import re
-import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -12,7 +11,8 @@ import pandas as pd
 import xxhash
 
 from coexpr_dask.blocks.engine import Engine
-from coexpr_dask.blocks.files import PathLike, local_path, paths_among
+from coexpr_dask.blocks.files import remove_folder
+from coexpr_dask.blocks.locations import PathLike, is_remote, locate, paths_among
 from coexpr_dask.blocks.plan import PROCESS_BYTES, require_disk
 from coexpr_dask.blocks.scratch import Scratch
 from coexpr_dask.blocks.store import content_key
@@ -90,8 +90,10 @@ def open_job(
     inputs = paths_among(sources, orthologs, settings.get("id_map"), settings.get("sample_sheet"))
     with ExitStack() as stack:
         folder = None if out is None else stack.enter_context(OutputFolder.open(out, inputs, overwrite=overwrite))
-        cache = None if cache_dir is None else local_path(cache_dir)
-        scratch = stack.enter_context(Scratch(engine.scratch_parent(folder.path if folder else cache)))
+        cache = None if cache_dir is None else locate(cache_dir)
+        # Workers that are given a bucket may share no disk, so their scratch goes there too.
+        beside = cache if is_remote(cache) or not folder else folder.path
+        scratch = stack.enter_context(Scratch(engine.scratch_parent(beside)))
         species, tables = load_species(sources, orthologs, species_names, preparations, engine, scratch)
         job = Job(species, tables, _choose_method(species, asked), scoring, engine, scratch, folder, record)
         job.place_stores(cache, overwrite)
@@ -215,7 +217,7 @@ class Job:
         if self.folder:
             journals = self.folder.path / _JOURNALS
             if not self.folder.begin(self._key, self._files):
-                shutil.rmtree(journals, ignore_errors=True)
+                remove_folder(journals)
         networks = [self._network(place) for place in range(len(self.species))]
         results = [
             compare_pair(

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from coexpr_dask.blocks.engine import Engine, Resources
-from coexpr_dask.blocks.files import PathLike, path_digest, paths_among
+from coexpr_dask.blocks.locations import PathLike, path_digest, paths_among
 from coexpr_dask.blocks.store import content_key
 from coexpr_dask.conservation import controls
 from coexpr_dask.io.results import OutputFolder

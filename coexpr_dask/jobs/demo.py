@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from coexpr_dask.blocks.files import PathLike
+from coexpr_dask.blocks.locations import PathLike
 from coexpr_dask.conservation.comparison import Comparison
 from coexpr_dask.jobs.compare import compare
 from coexpr_dask.simulate import simulate_species

@@ -1,10 +1,9 @@
 """From expression to a similarity store, in one call."""
 
-import os
 from collections.abc import Sequence
 from typing import Any, Unpack
 
-from coexpr_dask.blocks.files import PathLike, local_path
+from coexpr_dask.blocks.locations import PathLike, is_location, locate
 from coexpr_dask.blocks.scratch import Scratch
 from coexpr_dask.blocks.store import Store
 from coexpr_dask.errors import InputError
@@ -64,10 +63,10 @@ def calculate_similarity(
     preparation, engine = split_options(options)
     if store is not None and cache_dir is not None:
         raise InputError("Give store or cache_dir, not both.")
-    path = None if store is None else local_path(store)
+    path = None if store is None else locate(store)
     if path:
-        Store.reusable(path, KIND, None, overwrite=overwrite)
-    parent = engine.scratch_parent(path.parent if path else local_path(cache_dir) if cache_dir else None)
+        Store.ours_at(path, KIND)
+    parent = engine.scratch_parent(path.parent if path else locate(cache_dir) if cache_dir else None)
     with Scratch(parent) as scratch:
         prepared = prepare(load(expr_matrix, preparation, engine.local_plan, scratch), preparation)
         if cache_dir is not None:
@@ -91,13 +90,13 @@ def calculate_mi_clr(expr_matrix: Any, n_bins: int = 10, **keywords: Any) -> Sim
 
 def open_similarity(path: PathLike) -> Similarity:
     """Open a finished similarity store."""
-    return Similarity.open(local_path(path))
+    return Similarity.open(locate(path))
 
 
 def as_similarity(source: Any) -> Similarity:
     if isinstance(source, Similarity):
         return source
-    if isinstance(source, str | os.PathLike):
+    if is_location(source):
         return open_similarity(source)
     raise InputError(f"Expected a similarity from calculate_pcc_mr, or its store's path; got {type(source).__name__}.")
 
@@ -105,6 +104,6 @@ def as_similarity(source: Any) -> Similarity:
 def _first_genes(first: Any, genes: Sequence[str]) -> list[str]:
     if first is None:
         return []
-    if isinstance(first, str | os.PathLike) or hasattr(first, "columns"):
+    if is_location(first) or hasattr(first, "columns"):
         return genes_in_table_order(first, genes)
     return [str(gene) for gene in first]

@@ -3,21 +3,22 @@
 import dataclasses
 import logging
 from collections.abc import Sequence
-from itertools import combinations_with_replacement
 from pathlib import Path
 
 import numpy as np
 
 from coexpr_dask.blocks.engine import Engine
+from coexpr_dask.blocks.files import folder_bytes
+from coexpr_dask.blocks.integrity import faulty_tiles
 from coexpr_dask.blocks.journal import Arrays, Journal, save_arrays
 from coexpr_dask.blocks.matrix import TiledMatrix
-from coexpr_dask.blocks.plan import folder_bytes, require_disk
+from coexpr_dask.blocks.plan import require_disk
 from coexpr_dask.blocks.store import WORK, Store, claim, content_key
 from coexpr_dask.io.expression import row_digests
 from coexpr_dask.io.prepare import Prepared
 from coexpr_dask.similarity.method import Method
 from coexpr_dask.similarity.network import KIND, Similarity
-from coexpr_dask.similarity.tasks import JoinScores, MeasureTiles, ScoreRows, WriteMeasure, intact_with_mirror
+from coexpr_dask.similarity.tasks import JoinScores, MeasureTiles, ScoreRows, WriteMeasure
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +40,7 @@ class Build:
         self.measure = method.measure(len(prepared.samples), prepared.has_gaps)
         self._encoding = method.encoding(self.measure)
         self._normalisation = method.normalisation(self.measure, self._n)
-        existing = Store.reusable(path, KIND, self.key, overwrite=overwrite)
+        existing = Store.reusable(path, KIND, self.key, self.engine, overwrite=overwrite)
         self.existed = existing is not None
         self.reused = bool(existing and existing.finished)
         self._new_size = min(self._n, engine.block_size or engine.plan.block_size(self._n, self._row_task_bytes))
@@ -56,14 +57,14 @@ class Build:
         layout = TiledMatrix(self.path, (self._n, self._n), (side, side), np.dtype(self._encoding.dtype), "")
         ranks = dataclasses.replace(layout, dtype=np.dtype("float32")).disk_bytes if self.method.keep_ranks else 0
         work = 4 * self._n * (len(self.prepared.samples) + 100) + 4 * self.engine.plan.threads * layout.tile_bytes
-        return max(0, layout.disk_bytes + ranks + work - (folder_bytes(self.path) if self.path.exists() else 0))
+        return max(0, layout.disk_bytes + ranks + work - folder_bytes(self.path))
 
     def run(self, first: Sequence[str] = (), label: str = "") -> Similarity:
         """A new store has the genes of ``first`` first. An existing one keeps its order."""
         if not self.reused:
             require_disk([(self.path, self.disk_bytes)])
             with claim(self.path):
-                store = Store.reusable(self.path, KIND, self.key, overwrite=self._overwrite)
+                store = Store.reusable(self.path, KIND, self.key, self.engine, overwrite=self._overwrite)
                 if store and not store.finished:
                     log.info("Resuming %s", self.path)
                 store = store or self._create(first)
@@ -112,7 +113,7 @@ class Build:
         layout = (self._n, self._n), (size, size)
         similarity = store.new_matrix("similarity", *layout, self._encoding.dtype).create()
         blocks = range(similarity.grid[0])
-        todo = [tile for tile in combinations_with_replacement(blocks, 2) if not intact_with_mirror(similarity, tile)]
+        todo = sorted({(min(tile), max(tile)) for tile in faulty_tiles(similarity, self.engine)})
         twins = store.path / WORK / "twins.npz"
         tiles = MeasureTiles(self.measure, self._write_vectors(store, twins))
         journal = Journal(store.path / WORK / "rows")
@@ -130,9 +131,9 @@ class Build:
             keep = self.method.keep_ranks
             scores = store.new_matrix("rank" if keep else f"{WORK}/scores", *layout, self._normalisation.score_dtype)
             scores.create().declare(_DIMENSIONS)
-            needed = list(np.ndindex(scores.grid)) if keep else [*todo, *(tile[::-1] for tile in todo)]
+            needed = set(scores.tiles() if keep else [*todo, *(tile[::-1] for tile in todo)])
             stage = "rank rows" if self.method.normalisation_name == "mr" else "score rows"
-            unscored = {row for row, column in needed if not scores.intact(row, column)}
+            unscored = {row for row, _ in needed.intersection(faulty_tiles(scores, self.engine))}
             run_rows(stage, ScoreRows(tiles, self._normalisation, scores, twins), unscored)
             join = JoinScores(self._normalisation, scores, similarity, keep)
             self.engine.run(f"join mirrors{label}", join, todo, task_bytes=32 * size**2)

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from coexpr_dask.blocks.files import PathLike, local_path, remove_folder
-from coexpr_dask.blocks.plan import folder_bytes
+from coexpr_dask.blocks.files import contents, folder_bytes
+from coexpr_dask.blocks.locations import PathLike, locate
 from coexpr_dask.blocks.store import Store, claim
 from coexpr_dask.errors import require_choice
 from coexpr_dask.names import METHODS
@@ -17,7 +17,7 @@ _COLUMNS = ["name", "method", "measure", "n_genes", "n_samples", "finished", "si
 
 
 def cache_path(cache_dir: PathLike, key: str) -> Path:
-    return local_path(cache_dir) / f"{key}.zarr"
+    return locate(cache_dir) / f"{key}.zarr"
 
 
 def cache_list(cache_dir: PathLike) -> pd.DataFrame:
@@ -44,12 +44,13 @@ def cache_clear(cache_dir: PathLike, method: str | None = None) -> int:
         store.require_only_our_files()
     for store in stores:
         with claim(store.path):
-            remove_folder(store.path)
+            store.remove()
     return len(stores)
 
 
 def _entries(cache_dir: PathLike) -> list[Store]:
     """A store that the user named is not an entry, even if it lies in the folder."""
-    paths = sorted(local_path(cache_dir).glob("*.zarr"))
-    stores = (Store.peek(path) for path in paths if re.fullmatch("[0-9a-f]{32}", path.stem) and not path.is_symlink())
+    folder = locate(cache_dir)
+    paths = (folder / name for name in contents(folder) if re.fullmatch(r"[0-9a-f]{32}\.zarr", name))
+    stores = (Store.peek(path) for path in paths if not path.is_symlink())
     return [store for store in stores if store and store.kind == KIND]

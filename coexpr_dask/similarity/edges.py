@@ -52,7 +52,7 @@ def find_edges(
         task = _TopOfRows(matrix, id_order.astype(np.int32), top, floor)
         engine.run("edges", task, spans(n, height), task_bytes=height * row_bytes, collect=collect)
     else:
-        tiles = [tile for tile in np.ndindex(matrix.grid) if tile[0] <= tile[1]]
+        tiles = [tile for tile in matrix.tiles() if tile[0] <= tile[1]]
         engine.run("edges", _AboveFloor(matrix, floor), tiles, task_bytes=40 * size**2, collect=collect)
     rows, columns, stored = (np.concatenate(part) for part in zip(*found, strict=True))
     found.clear()

@@ -104,17 +104,13 @@ class JoinScores:
         try:
             forward, backward = self.scores.read_tile(row, column), self.scores.read_tile(column, row)
         except DamagedStoreError:
-            if intact_with_mirror(self.similarity, tile):  # this task has run before
+            if not (self.similarity.fault(tile) or self.similarity.fault((column, row))):  # this task has run before
                 return
             raise
         _write_mirrored(self.similarity, *tile, self.normalisation.join(forward, transposed(backward), row == column))
         if not self.keep_scores:
             self.scores.delete_tile(row, column)
             self.scores.delete_tile(column, row)
-
-
-def intact_with_mirror(matrix: TiledMatrix, tile: tuple[int, int]) -> bool:
-    return matrix.intact(*tile) and matrix.intact(*tile[::-1])
 
 
 def _write_mirrored(matrix: TiledMatrix, row: int, column: int, values: NDArray[np.generic]) -> None:
