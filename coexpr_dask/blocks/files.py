@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,9 +22,24 @@ _OBJECT_STORES = {"s3", "s3a", "gs", "gcs", "az", "abfs", "memory"}
 
 
 def contents(folder: Path) -> list[str]:
+    """Return the names in a folder; none if there is no such folder."""
+    names = set()
     with suppress(FileNotFoundError):
-        return sorted(entry.name for entry in folder.iterdir() if entry.name not in _DESKTOP_LITTER)
-    return []
+        if is_remote(folder):
+            system, name = file_system(folder)
+            names = {entry.removeprefix(name.rstrip("/")).strip("/") for entry in _occupied(system, name)}
+        else:
+            names = {entry.name for entry in folder.iterdir()}
+    return sorted(names - _DESKTOP_LITTER)
+
+
+def _occupied(system: Any, folder: str) -> Iterator[str]:
+    """List a remote folder, without the emptied folders that some servers go on showing."""
+    with suppress(FileNotFoundError):
+        for entry in system.ls(folder, detail=True):
+            name = entry["name"].rstrip("/")
+            if name != folder.rstrip("/") and (entry["type"] != "directory" or any(_occupied(system, name))):
+                yield name
 
 
 def hidden_sibling(path: Path, suffix: str) -> Path:
@@ -91,7 +106,7 @@ def file_sizes(folder: Path) -> dict[str, int]:
     if is_remote(folder):
         system, name = file_system(folder)
         found = system.find(name, detail=True)
-        return {file.removeprefix(f"{name}/"): facts["size"] for file, facts in found.items()}
+        return {file.removeprefix(name.rstrip("/") + "/"): facts["size"] for file, facts in found.items()}
     sizes = {}
     for file in _local_files(folder):
         with suppress(FileNotFoundError):  # another run may be at work

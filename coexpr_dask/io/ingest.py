@@ -9,6 +9,7 @@ from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
+import pyarrow
 
 from coexpr_dask.blocks.locations import PathLike, is_location, locate
 from coexpr_dask.blocks.plan import MemoryPlan, spans
@@ -128,6 +129,7 @@ def _open(data: Any, preparation: Preparation, plan: MemoryPlan) -> Source | Exp
 def _stage(source: Source, preparation: Preparation, scratch: Path) -> Expression:
     source = checked(source, allow_duplicates=preparation.merge_duplicates)
     expression = write_expression(source, scratch / uuid.uuid4().hex)
+    pyarrow.default_memory_pool().release_unused()  # or the parser's buffers count against the budget for good
     if source.samples_in_rows:
         return write_expression(expression.transposed(), scratch / uuid.uuid4().hex)
     return expression
