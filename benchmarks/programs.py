@@ -37,6 +37,22 @@ def bare_products(genes: str, samples: str, references: str) -> None:
     print(total)
 
 
+def simulate_modules(path: str, genes: str) -> None:
+    import coexpr_dask as cx
+
+    cx.simulate_modules(int(genes), 99, n_modules=25)[0].to_csv(path, sep="\t")
+
+
+def bare_symmetric_product(genes: str) -> None:
+    """Print the time of n³ float32 operations, at the rate of a large general product."""
+    left, right = np.random.default_rng(0).random((2, 6000, 6000), np.float32)
+    out = left @ right
+    started = time.perf_counter()
+    for _ in range(3):
+        np.matmul(left, right.T, out=out)
+    print((time.perf_counter() - started) / (3 * 2 * 6000**3) * int(genes) ** 3)
+
+
 def in_memory(folder: str) -> None:
     """The job up to ORS, as one would write it with NumPy and SciPy."""
     import pandas as pd

@@ -1,6 +1,6 @@
 """Simulate inputs, and time coexpr_dask beside its peers: python benchmarks/run.py [SUITE ...]
 
-Rows are printed as Markdown. R coexpr is timed where Rscript on the PATH can load it.
+Rows are printed as Markdown. R coexpr and R WGCNA are timed where an Rscript on the PATH can load them.
 """
 
 import argparse
@@ -22,10 +22,14 @@ class Bench:
     def __init__(self, work: Path, repeats: int, with_peers: bool) -> None:
         self.work, self.repeats, self.with_peers = work, repeats, with_peers
         self.out = work / "out"
-        loads = ["Rscript", "-e", "library(coexpr)"]
-        self.has_r = (
-            with_peers and bool(shutil.which("Rscript")) and not subprocess.run(loads, capture_output=True).returncode
-        )
+
+    def rscript(self, package: str) -> str | None:
+        """Return the first Rscript on the PATH that can load ``package``."""
+        for folder in os.get_exec_path() if self.with_peers else []:
+            program = shutil.which("Rscript", path=folder)
+            if program and not subprocess.run([program, "-e", f"library({package})"], capture_output=True).returncode:
+                return program
+        return None
 
     def inputs(self, genes: int, samples: int = SAMPLES, **settings: float) -> Path:
         words = [f"{name}={value}" for name, value in {"n_genes": genes, "n_samples": samples, **settings}.items()]
@@ -52,7 +56,8 @@ class Bench:
         return self.median(lambda: python("one_network", folder / "sp1.tsv", method, cor_method))
 
     def r(self, folder: Path, what: str) -> Run | None:
-        return run("Rscript", HERE / "peer.R", folder, os.cpu_count(), what) if self.has_r else None
+        rscript = self.rscript("coexpr")
+        return run(rscript, HERE / "coexpr.R", folder, os.cpu_count(), what) if rscript else None
 
 
 def show(case: str, ours: Run, *others: tuple[str, Run | None], calls_alone: bool = False) -> None:
@@ -63,7 +68,7 @@ def show(case: str, ours: Run, *others: tuple[str, Run | None], calls_alone: boo
     beside = []
     for name, other in others:
         if other:
-            theirs = seconds(other, calls_alone or name == "bare products")
+            theirs = seconds(other, calls_alone or name.startswith("bare"))
             ratio = f"{theirs / own:.1f}× faster" if theirs > 1.5 * own else f"{own / theirs:.2f}× its time"
             beside.append(f"{name} {theirs:.3g} s, {other.peak_bytes / 1e9:.1f} GB: **{ratio}**")
     print(f"| {case} | {own:.3g} s | {ours.peak_bytes / 1e9:.2f} GB | {'; '.join(beside)} |", flush=True)
@@ -135,7 +140,33 @@ def readers(bench: Bench) -> None:
     show("500,000 pairs from orthogroups", python("orthogroups", bench.work / "groups.tsv"), calls_alone=True)
 
 
+def find_modules(bench: Bench, genes: int, *flags: object, repeats: int = 1) -> tuple[Path, Run]:
+    table = bench.work / f"modules_{genes}.tsv"
+    if not table.exists():
+        python("simulate_modules", table, genes)
+    command = "modules", table, "--out", bench.out, "--power", 12, "--no-report", *flags
+    return table, bench.median(lambda: cli(*command), repeats)
+
+
+def modules(bench: Bench) -> None:
+    find_modules(bench, 1000)  # compiles
+    for genes, repeats in ((5000, bench.repeats), (16_769, 1), (40_000, 1)):
+        table, ours = find_modules(bench, genes, repeats=repeats)
+        case, peer = f"`modules`, {genes:,} genes", None
+        if genes < 20_000 and (rscript := bench.rscript("WGCNA")):
+            peer = run(rscript, HERE / "wgcna.R", table, os.cpu_count(), 12)
+            labels = [line.split("\t")[1] for line in (bench.out / "modules.tsv").read_text().splitlines()[1:]]
+            case += f" ({sum(a != b for a, b in zip(labels, peer.output.split()[-genes:], strict=True))} labels differ)"
+        show(case, ours, ("R WGCNA", peer), ("bare product", python("bare_symmetric_product", genes)))
+
+
+def consensus(bench: Bench) -> None:
+    ten = "bare product × 10", python("bare_symmetric_product", round(16_769 * 10 ** (1 / 3)))
+    show("consensus of 10, 16,769 genes", find_modules(bench, 16_769, "--resamples", 10, "--no-bootstrap")[1], ten)
+
+
 SUITES = {"main": main_job, "genome": genome, "large": large, "measures": measures, "readers": readers}
+SUITES |= {"modules": modules, "consensus": consensus}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -7,7 +7,7 @@ from coexpr_dask._version import __version__
 
 _HOMES = {
     "errors": "CoexprError InputError StoreError DamagedStoreError ResourceError",
-    "simulate": "simulate_species",
+    "simulate": "simulate_species simulate_modules",
     "io.ingest": "ingest read_expression",
     "io.expression": "Expression",
     "io.orthologs": "read_orthologs",
@@ -21,6 +21,13 @@ _HOMES = {
     "conservation.comparison": "Comparison",
     "report.figures": "plot_logors plot_ccs_background plot_by_type plot_by_copy_number plot_pair plot_species "
     "plot_split_half plot_saturation plot_methods",
+    "modules.preparation": "size_factors balanced_samples",
+    "modules.result": "Modules module_eigengenes",
+    "modules.overlap": "module_overlap match_modules",
+    "modules.annotation": "module_traits module_enrichment module_conservation",
+    "report.module_figures": "plot_soft_threshold plot_dendrogram plot_eigengenes plot_module_traits "
+    "plot_precision_recall plot_enrichment",
+    "jobs.modules": "find_modules prepare_expression pick_soft_threshold calculate_tom",
     "jobs.compare": "compare plan_comparison",
 }
 _HOME_OF = {name: module for module, names in _HOMES.items() for name in names.split()}

@@ -24,3 +24,17 @@ def adjust_pvalues(pvalues: ArrayLike, method: str = "BH") -> NDArray[np.float64
         rising = np.minimum.accumulate((rising * dependence * count / rank)[::-1])[::-1]
     adjusted[order] = np.minimum(rising, 1)
     return adjusted
+
+
+def log_overlap_pvalues(overlap: ArrayLike, first: ArrayLike, second: ArrayLike, total: int) -> NDArray[np.float64]:
+    """Return the natural log of the chance that sets of these sizes share at least ``overlap`` of ``total`` items."""
+    from scipy.stats import hypergeom
+
+    overlap, first, second = (np.asarray(values, np.int64) for values in (overlap, first, second))
+    pvalues = np.ones(len(overlap))
+    some = overlap > 0
+    pvalues[some] = hypergeom.sf(overlap[some] - 1, total, first[some], second[some])
+    tiny = pvalues < 1e-280
+    logs = np.log(np.where(tiny, 1, pvalues))
+    logs[tiny] = hypergeom.logsf(overlap[tiny] - 1, total, first[tiny], second[tiny])  # slow, but cannot underflow
+    return logs

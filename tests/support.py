@@ -9,6 +9,7 @@ import pandas as pd
 
 DATA = Path(__file__).parent / "data"
 INPUTS = DATA / "inputs"
+LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
 GENES = ["gene_sp1", "gene_sp2"]
 
 

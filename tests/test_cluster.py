@@ -12,7 +12,7 @@ import numpy as np
 import psutil
 import pytest
 from distributed import Client, LocalCluster, Security
-from support import assert_same_scores, read_tsv, run_until, snapshot, wait_until
+from support import LOOPBACK, assert_same_scores, read_tsv, run_until, snapshot, wait_until
 
 import coexpr_dask as cx
 from coexpr_dask.blocks.engine import Engine
@@ -21,7 +21,6 @@ from coexpr_dask.blocks.matrix import TiledMatrix
 from coexpr_dask.similarity.method import Method
 from coexpr_dask.similarity.tasks import JoinScores
 
-LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
 FLAGS = "--block-size", 20, "--no-report"
 
 

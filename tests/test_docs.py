@@ -9,7 +9,9 @@ import pytest
 ROOT = Path(__file__).resolve().parent.parent
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/conservation.md", "docs/stores.md", "docs/python.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/conservation.md", "docs/stores.md", "docs/python.md", "docs/modules.md"]
+)
 def test_the_examples_run(page, small, small_files, cli):
     small.sample_sheets[0].to_csv("samples1.tsv", sep="\t", index=False)
     names, examples = {}, 0

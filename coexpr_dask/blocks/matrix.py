@@ -81,7 +81,7 @@ class TiledMatrix:
         payload = np.ascontiguousarray(values).reshape(-1).view(np.uint8)
         if self.compressed:
             payload = np.frombuffer(Zstd(_ZSTD_LEVEL).encode(payload), np.uint8)
-        chunk = self._chunk(row, column)
+        chunk = self.chunk(row, column)
         make_folder(chunk.parent, parents=False)
         with writing(chunk) as file:
             file.write(payload.data)
@@ -93,7 +93,7 @@ class TiledMatrix:
             self.write_tile(row, column, values[:, self.span(1, column)])
 
     def read_tile(self, row: int, column: int) -> NDArray[Any]:
-        chunk = self._chunk(row, column)
+        chunk = self.chunk(row, column)
         try:
             stored = read_file(chunk)
         except FileNotFoundError:
@@ -118,7 +118,7 @@ class TiledMatrix:
         return {(int(name[1]), int(name[2])) for name in names if name}.intersection(self.tiles())
 
     def missing(self, tile: Tile) -> DamagedStoreError:
-        return damaged(self._chunk(*tile), "is missing")
+        return damaged(self.chunk(*tile), "is missing")
 
     def fault(self, tile: Tile) -> DamagedStoreError | None:
         try:
@@ -129,7 +129,7 @@ class TiledMatrix:
 
     def delete_tile(self, row: int, column: int) -> None:
         self._require_same_build()
-        remove_file(self._chunk(row, column))
+        remove_file(self.chunk(row, column))
 
     def read(self, rows: slice | NDArray[np.intp] = ALL, columns: slice = ALL) -> NDArray[Any]:
         """Return a range or a list of rows, touching only the tiles that hold them."""
@@ -158,7 +158,7 @@ class TiledMatrix:
         rows, columns = self.span(0, row), self.span(1, column)
         return rows.stop - rows.start, columns.stop - columns.start
 
-    def _chunk(self, row: int, column: int) -> Path:
+    def chunk(self, row: int, column: int) -> Path:
         return self.path / f"c/{row}/{column}"
 
     @property

@@ -9,7 +9,7 @@ import sys
 import click
 
 from coexpr_dask._version import __version__
-from coexpr_dask.cli import conservation, stores
+from coexpr_dask.cli import conservation, modules, stores
 from coexpr_dask.errors import CoexprError
 
 
@@ -36,7 +36,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[*conservation.COMMANDS, *stores.COMMANDS],
+    commands=[*conservation.COMMANDS, modules.modules, *stores.COMMANDS],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(__version__, prog_name="coexpr-dask")

@@ -44,10 +44,10 @@ method = _options(
     choice("--cor-method", names.COR_METHODS, "The correlation.  [default: pearson]"),
     n_bins,
 )
-storage = _options(
-    choice("--dtype", names.DTYPES, "How similarities are stored.  [default: uint16]"),
-    click.option("--cache-dir", metavar="DIR", help="Keep networks here, named by content, to share between runs."),
+cache_dir = click.option(
+    "--cache-dir", metavar="DIR", help="Keep networks here, named by content, to share between runs."
 )
+storage = _options(choice("--dtype", names.DTYPES, "How similarities are stored.  [default: uint16]"), cache_dir)
 orthologs = _options(
     click.option("--orthologs", required=True, metavar="FILE", help="Pairs, or OrthoFinder, Ensembl or PLAZA output."),
     click.option(

@@ -101,7 +101,7 @@ def cache_list(cache_dir: str) -> None:
 
 @click.command("cache-clear")
 @click.argument("cache_dir")
-@options.choice("--method", names.METHODS, "Only networks of this method.")
+@options.choice("--method", (*names.METHODS, "tom"), "Only networks of this method.")
 def cache_clear(cache_dir: str, method: str | None) -> None:
     """Delete the networks in a cache folder, and nothing else."""
     from coexpr_dask.similarity.cache import cache_clear

@@ -3,11 +3,13 @@
 import dataclasses
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 from coexpr_dask.blocks.engine import Engine, Resources
 from coexpr_dask.errors import InputError, require_choice
 from coexpr_dask.names import DECIMAL_MARKS, TRANSFORMS
+
+Settings = TypeVar("Settings")
 
 
 class Options(Resources, total=False):
@@ -54,8 +56,12 @@ class Preparation:
             raise InputError("--select and --center-by name columns of a sample sheet. Give one with --sample-sheet.")
 
 
+def take_fields(keywords: dict[str, Any], kind: type[Settings]) -> Settings:
+    """Make a dataclass from those keywords that are its fields, and remove them."""
+    names = [field.name for field in dataclasses.fields(cast("Any", kind))]
+    return kind(**{name: keywords.pop(name) for name in names if name in keywords})
+
+
 def split_options(options: Options) -> tuple[Preparation, Engine]:
-    fields = {field.name for field in dataclasses.fields(Preparation)}
-    given = cast("dict[str, Any]", options)
-    preparation = Preparation(**{name: value for name, value in given.items() if name in fields})
-    return preparation, Engine(**{name: value for name, value in given.items() if name not in fields})
+    rest: dict[str, Any] = dict(options)
+    return take_fields(rest, Preparation), Engine(**rest)

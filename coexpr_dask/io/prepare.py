@@ -62,10 +62,15 @@ class Prepared:
         for batch in spans(len(rows), per_pass):
             values = matrix.read(rows[batch])
             for block in spans(len(values), height):
-                yield self._centre(self.scale(values[block][:, self.columns]))
+                yield self.centre(self.scale(values[block][:, self.columns]))
             del values
 
-    def _centre(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
+    def stored_values(self) -> NDArray[np.float64]:
+        """Load the kept genes and samples, before any transform."""
+        rows = pd.Index(self.expression.genes).get_indexer(pd.Index(self.genes))
+        return self.expression.matrix.read(rows)[:, self.columns]
+
+    def centre(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
         for study in self.studies:
             # Shift by an observed value first, so that a gene that is flat in a study becomes exactly 0 there.
             part = values[:, study] - np.fmin.reduce(values[:, study], axis=1, keepdims=True)
@@ -82,7 +87,7 @@ class Prepared:
                 reached = (self.scale.linear(raw) >= preparation.min_expression).sum(axis=1)
                 low = reached < preparation.min_share * observed - 1e-9
             constant = _is_constant(raw)
-            constant |= _is_constant(self._centre(self.scale(raw)))
+            constant |= _is_constant(self.centre(self.scale(raw)))
             reasons = np.select([2 * observed < raw.shape[1], constant, low], _REASONS, "")
             self.has_gaps |= bool((observed[reasons == ""] < raw.shape[1]).any())
             for gene, reason in zip(genes, reasons.tolist(), strict=True):

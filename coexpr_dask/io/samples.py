@@ -18,7 +18,7 @@ def choose_samples(name: str, samples: Sequence[str], preparation: Preparation) 
     """Return the sheet's rows for the samples to use, in the matrix's order and indexed by sample."""
     if preparation.sample_sheet is None:
         return pd.DataFrame(index=pd.Index(samples))
-    sheet = _read_sheet(preparation.sample_sheet, name, samples)
+    sheet = read_sheet(preparation.sample_sheet, name, samples)
     if unlisted := [sample for sample in samples if sample not in sheet.index]:
         log.warning(
             "%s: %d samples are not in the sample sheet and were left out: %s", name, len(unlisted), examples(unlisted)
@@ -52,7 +52,7 @@ def sample_groups(sheet: pd.DataFrame, column: str) -> pd.Series:
     return groups
 
 
-def _read_sheet(source: Any, matrix_name: str, samples: Sequence[str]) -> pd.DataFrame:
+def read_sheet(source: Any, matrix_name: str, samples: Sequence[str]) -> pd.DataFrame:
     """Index the sheet by the column that names the most samples of the matrix."""
     if isinstance(source, pd.DataFrame):
         name, frame = "the sample sheet", source.reset_index(allow_duplicates=True).astype(object)

@@ -124,6 +124,16 @@ class Table:
             return Row(header.line, ["", *header.cells])  # R's write.table leaves the row names unnamed
         return header
 
+    def rows(self) -> Iterator[Row]:
+        """Yield every row that is not blank, for a table whose rows differ in length."""
+        if self._sheet is not None:
+            yield from self._sheet
+            return
+        line = 0
+        for block in self._blocks(_HEAD_BYTES):
+            yield from self._split(lines := _lines(block), line)
+            line += len(lines)
+
     def batches(self, body: Body, *, threads: int = 1, block_bytes: int = BLOCK_BYTES) -> Iterator[Batch]:
         if self._sheet is not None:
             yield self._convert((row for row in self._sheet if row.line > body.after_line), body)

@@ -22,7 +22,7 @@ from coexpr_dask.conservation.estimate import background_seconds, build_seconds
 from coexpr_dask.conservation.matching import match
 from coexpr_dask.conservation.species import Species, load_species, options_by_species
 from coexpr_dask.errors import InputError
-from coexpr_dask.io.options import Options
+from coexpr_dask.io.options import Options, take_fields
 from coexpr_dask.io.orthologs import GENES
 from coexpr_dask.io.results import OutputFolder
 from coexpr_dask.jobs.record import Record
@@ -32,6 +32,7 @@ from coexpr_dask.similarity.method import Method
 from coexpr_dask.similarity.network import Similarity
 
 _TABLES = ("conservation", "skipped", "summary")
+_METHOD_KEYWORDS = ("method", "cor_method", "n_bins", "dtype")
 _JOURNALS = ".background"  # finished tiles of the genome pass, so that a rerun skips them
 
 
@@ -84,8 +85,8 @@ def open_job(
         *sources, orthologs = sources
     if len(sources) < 2 or orthologs is None:
         raise InputError("A comparison needs two or more species and an ortholog table.")
-    scoring = Scoring(**_take(settings, [field.name for field in dataclasses.fields(Scoring)]))
-    asked = {name: value for name, value in _take(settings, _METHOD_KEYWORDS).items() if value is not None}
+    scoring = take_fields(settings, Scoring)
+    asked = {name: value for name in _METHOD_KEYWORDS if (value := settings.pop(name, None)) is not None}
     preparations, engine = options_by_species(cast("Options", settings), len(sources))
     inputs = paths_among(sources, orthologs, settings.get("id_map"), settings.get("sample_sheet"))
     with ExitStack() as stack:
@@ -99,13 +100,6 @@ def open_job(
         job.place_stores(cache, overwrite)
         job.plan_files(report, extra_tables)
         yield job
-
-
-_METHOD_KEYWORDS = ("method", "cor_method", "n_bins", "dtype")
-
-
-def _take(settings: dict[str, Any], names: Sequence[str]) -> dict[str, Any]:
-    return {name: settings.pop(name) for name in names if name in settings}
 
 
 def _choose_method(species: Sequence[Species], asked: dict[str, Any]) -> Method:

@@ -26,7 +26,7 @@ def plot_logors(results: Any, ax: Axes | None = None, *, column: str | None = No
     """Histogram of genome_logORS, or of logORS if there is none, with lines at the top 10%, 1% and 0.1%."""
     table = _table(results)
     column = column or _log_column(table)
-    ax = _axes(ax, column, "pairs")
+    ax = labelled_axes(ax, column, "pairs")
     counts, _ = np.histogram(table[column].dropna(), _LOG_BINS)
     ax.stairs(counts, _LOG_BINS, fill=True, color=MAIN)
     _mark_levels(ax)
@@ -40,7 +40,7 @@ def plot_ccs_background(result: Comparison | PairResult, ax: Axes | None = None)
         raise InputError("plot_ccs_background needs the result of compare, which holds the background.")
     own = np.concatenate([pair.conservation["CCS"] for pair in pairs])
     random = np.concatenate([pair.random_ccs for pair in pairs])
-    ax = _axes(ax, "CCS", "share of pairs")
+    ax = labelled_axes(ax, "CCS", "share of pairs")
     bins = np.histogram_bin_edges(pd.Series(np.concatenate([own, random])).dropna(), 50)
     _shares(ax, random, bins, MUTED, "random pairs")
     _shares(ax, own, bins, MAIN, "orthologs")
@@ -73,7 +73,7 @@ def plot_pair(sim_sp1: Any, sim_sp2: Any, orthologs: Any, gene_sp1: str, gene_sp
         profile = network.row(gene)[references[column]].astype(float)
         profile[profile.index == gene] = profile[profile.index != gene].mean()
         profiles.append(profile.to_numpy())
-    ax = _axes(ax, *(_plain(f"similarity to {gene}") for gene in genes))
+    ax = labelled_axes(ax, *(plain_text(f"similarity to {gene}") for gene in genes))
     ax.scatter(profiles[0], profiles[1], s=8, alpha=0.5, linewidths=0, color=MAIN)
     ax.set_title(f"CCS {np.corrcoef(profiles)[0, 1]:.3f} over {len(references):,} references", loc="left")
     return ax
@@ -82,10 +82,10 @@ def plot_pair(sim_sp1: Any, sim_sp2: Any, orthologs: Any, gene_sp1: str, gene_sp
 def plot_species(comparison: Comparison, ax: Axes | None = None) -> Axes:
     """Heat map of the median score between every two species."""
     matrix = comparison.species_matrix
-    ax = _axes(ax, "", "")
+    ax = labelled_axes(ax, "", "")
     values = matrix.to_numpy()
     image = ax.imshow(values, cmap="Blues", vmin=0)
-    names = [_plain(name) for name in matrix.index]
+    names = [plain_text(name) for name in matrix.index]
     ax.set_xticks(range(len(names)), names, rotation=30, ha="right")
     ax.set_yticks(range(len(names)), names)
     for (row, column), value in np.ndenumerate(values):
@@ -98,7 +98,7 @@ def plot_species(comparison: Comparison, ax: Axes | None = None) -> Axes:
 
 def plot_split_half(halves: pd.DataFrame, between: Any = None, ax: Axes | None = None) -> Axes:
     """The result of `split_half`, beside a comparison between species if one is given."""
-    ax = _axes(ax, "genome_logORS", "share of pairs")
+    ax = labelled_axes(ax, "genome_logORS", "share of pairs")
     if between is not None:
         require_column(_table(between), "genome_logORS", "compare with the genome background")
         _shares(ax, _table(between)["genome_logORS"], _LOG_BINS, SECOND, "between species")
@@ -110,7 +110,7 @@ def plot_split_half(halves: pd.DataFrame, between: Any = None, ax: Axes | None =
 
 def plot_saturation(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """The result of `saturation`: each draw, and a line through their means."""
-    ax = _axes(ax, "samples", "median genome_logORS")
+    ax = labelled_axes(ax, "samples", "median genome_logORS")
     means = table.groupby("n_samples")["median_genome_logORS"].mean()
     ax.plot(means.index, means.to_numpy(), color=MAIN)
     ax.scatter(table["n_samples"], table["median_genome_logORS"], s=18, color=MAIN)
@@ -120,7 +120,7 @@ def plot_saturation(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
 
 def plot_methods(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """The result of `compare_methods`: a bar for each measure and normalisation."""
-    ax = _axes(ax, "", "median genome_logORS")
+    ax = labelled_axes(ax, "", "median genome_logORS")
     scores = table.pivot_table("median_genome_logORS", "measure", "normalisation", sort=False)
     width = 0.8 / scores.shape[1]
     for place, (name, color) in enumerate(zip(scores.columns, (MUTED, MAIN, SECOND), strict=False)):
@@ -130,7 +130,7 @@ def plot_methods(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def _axes(ax: Axes | None, x_label: str, y_label: str) -> Axes:
+def labelled_axes(ax: Axes | None, x_label: str, y_label: str) -> Axes:
     if ax is None:
         from matplotlib import pyplot
 
@@ -149,7 +149,7 @@ def _log_column(table: pd.DataFrame) -> str:
     return "genome_logORS" if "genome_logORS" in table else "logORS"
 
 
-def _plain(text: str) -> str:
+def plain_text(text: str) -> str:
     """Keep Matplotlib from reading a user's text as mathematics."""
     return str(text).replace("$", r"\$")
 
@@ -171,10 +171,10 @@ def _boxes(table: pd.DataFrame, labels: pd.Series, title: str, ax: Axes | None, 
     common = labels.value_counts().index[:_MOST_GROUPS]
     order = [label for label in labels.unique() if label in common] if in_order else sorted(common)
     groups = [table[column][labels == label].dropna() for label in order]
-    ax = _axes(ax, title, column)
+    ax = labelled_axes(ax, title, column)
     ax.boxplot(
         groups,
-        tick_labels=[f"{_plain(label)}\n{len(group):,}" for label, group in zip(order, groups, strict=True)],
+        tick_labels=[f"{plain_text(label)}\n{len(group):,}" for label, group in zip(order, groups, strict=True)],
         showfliers=False,
         patch_artist=True,
         boxprops={"facecolor": "#d5e7ee", "edgecolor": MAIN},

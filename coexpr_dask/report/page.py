@@ -28,7 +28,9 @@ class Picture:
         figure = Figure(FIGURE_SIZE, layout="constrained")
         self.draw(ax=figure.subplots())
         svg = io.BytesIO()
-        figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None, "Format": None, "Type": None})
+        figure.savefig(
+            svg, format="svg", dpi=200, metadata={"Date": None, "Creator": None, "Format": None, "Type": None}
+        )
         return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
 
 

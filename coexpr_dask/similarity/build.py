@@ -17,12 +17,10 @@ from coexpr_dask.blocks.store import WORK, Store, claim, content_key
 from coexpr_dask.io.expression import row_digests
 from coexpr_dask.io.prepare import Prepared
 from coexpr_dask.similarity.method import Method
-from coexpr_dask.similarity.network import KIND, Similarity
+from coexpr_dask.similarity.network import DIMENSIONS, KIND, Similarity, draft_similarity
 from coexpr_dask.similarity.tasks import JoinScores, MeasureTiles, ScoreRows, WriteMeasure
 
 log = logging.getLogger(__name__)
-
-_DIMENSIONS = ("gene", "partner")
 
 
 def similarity_key(prepared: Prepared, method: Method) -> str:
@@ -89,22 +87,19 @@ class Build:
         prepared = self.prepared
         known = set(prepared.genes)
         genes = list(dict.fromkeys([*(gene for gene in first if gene in known), *prepared.genes]))
-        store = Store.draft(
+        store = draft_similarity(
             self.path,
-            KIND,
-            ["similarity", "rank", *_DIMENSIONS],
+            genes,
             key=self.key,
             **self.method.attributes(),
             transform=prepared.transform,
             preparation=prepared.settings,
             input_digest=prepared.expression.digest,
-            n_genes=self._n,
             n_samples=len(prepared.samples),
             left_out=prepared.left_out,
             block_size=self._new_size,
             value_range=[self._encoding.low, self._encoding.high] if self._encoding.dtype == "uint16" else None,
         )
-        store.write_labels(dict.fromkeys(_DIMENSIONS, genes))
         store.move_to(self.path)
         return store
 
@@ -130,7 +125,7 @@ class Build:
         else:
             keep = self.method.keep_ranks
             scores = store.new_matrix("rank" if keep else f"{WORK}/scores", *layout, self._normalisation.score_dtype)
-            scores.create().declare(_DIMENSIONS)
+            scores.create().declare(DIMENSIONS)
             needed = set(scores.tiles() if keep else [*todo, *(tile[::-1] for tile in todo)])
             stage = "rank rows" if self.method.normalisation_name == "mr" else "score rows"
             unscored = {row for row, _ in needed.intersection(faulty_tiles(scores, self.engine))}
@@ -138,9 +133,9 @@ class Build:
             join = JoinScores(self._normalisation, scores, similarity, keep)
             self.engine.run(f"join mirrors{label}", join, todo, task_bytes=32 * size**2)
             if keep:
-                store.add_matrix(scores, _DIMENSIONS)
+                store.add_matrix(scores, DIMENSIONS)
         # Until now Zarr and xarray have seen no `similarity`, so they cannot take half of one for the whole.
-        store.add_matrix(similarity, _DIMENSIONS, self._encoding.cf_attributes())
+        store.add_matrix(similarity, DIMENSIONS, self._encoding.cf_attributes())
         store.finish(unrelated_pairs=sum(int(count["unrelated"]) for count in counts) // 2)
 
     def _write_vectors(self, store: Store, twins: Path) -> TiledMatrix:

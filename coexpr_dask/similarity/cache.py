@@ -38,7 +38,7 @@ def cache_list(cache_dir: PathLike) -> pd.DataFrame:
 def cache_clear(cache_dir: PathLike, method: str | None = None) -> int:
     """Delete the cache's stores, or those of one method, and return their number. Nothing else is touched."""
     if method is not None:
-        require_choice("method", method, METHODS)
+        require_choice("method", method, (*METHODS, "tom"))
     stores = [store for store in _entries(cache_dir) if method in (None, store.attrs["method"])]
     for store in stores:
         store.require_only_our_files()

@@ -2,6 +2,8 @@
 
 import math
 from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,19 +17,26 @@ Values = NDArray[np.float64]
 _SAFE_VARIANCE = 0.05
 
 
-class _Product(Measure):
+class Product(Measure):
     centres_on_shared = True
 
     @abstractmethod
     def deviations(self, values: Values) -> Values:
         """Return each sample's deviation from the gene's centre, on any scale."""
 
-    def vectors(self, values: Values) -> Tile:
+    def unit_vectors(self, values: Values) -> Values:
         deviations = self.deviations(values)
         deviations = deviations / np.fmax.reduce(np.abs(deviations), axis=1, keepdims=True)
-        return (deviations / np.sqrt(np.nansum(deviations**2, axis=1, keepdims=True))).astype(np.float32)
+        return deviations / np.sqrt(np.nansum(deviations**2, axis=1, keepdims=True))
+
+    def vectors(self, values: Values) -> Tile:
+        return self.unit_vectors(values).astype(np.float32)
 
     def tile(self, rows: Tile, columns: Tile, out: Tile) -> None:
+        self.unit_tile(rows, columns, out)
+
+    def unit_tile(self, rows: NDArray[Any], columns: NDArray[Any], out: NDArray[Any]) -> None:
+        """Correlate unit vectors. Without gaps they may be float64."""
         if not self.has_gaps:
             np.matmul(rows, columns.T, out=out)
             return
@@ -45,12 +54,12 @@ class _Product(Measure):
         return 4 * size * (10 * self.n_samples + 7 * size if self.has_gaps else 3 * self.n_samples)
 
 
-class Pearson(_Product):
+class Pearson(Product):
     def deviations(self, values: Values) -> Values:
         return values - (_middle_value(values) if self.has_gaps else values.mean(axis=1, keepdims=True))
 
 
-class Spearman(_Product):
+class Spearman(Product):
     """Doubled ranks are whole numbers, whose float32 products are exact up to 370 samples: true ties stay ties."""
 
     def deviations(self, values: Values) -> Values:
@@ -67,16 +76,22 @@ class Spearman(_Product):
             out *= _inverse_norms(rows)[:, None]
 
 
-class Bicor(_Product):
+@dataclass(frozen=True)
+class Bicor(Product):
     """Tukey's biweight around the median. A gene whose median absolute deviation is 0 is taken as for Pearson."""
 
+    max_p_outliers: float = 1.0  # the largest share of samples on each side that may get little weight
     centres_on_shared = False
 
     def deviations(self, values: Values) -> Values:
         median = np.nanmedian if self.has_gaps else np.median
         deviations = values - median(values, axis=1, keepdims=True)
         spread = 9 * median(np.abs(deviations), axis=1, keepdims=True)
-        weights = (1 - np.minimum(np.abs(deviations) / np.where(spread > 0, spread, 1), 1) ** 2) ** 2
+        u = deviations / np.where(spread > 0, spread, 1)
+        if self.max_p_outliers < 1:  # shrink a side until that quantile lies at 0.5
+            low, high = np.nanquantile(u, [self.max_p_outliers, 1 - self.max_p_outliers], axis=1, keepdims=True)
+            u /= np.maximum(1, np.where(u < 0, -2 * low, 2 * high))
+        weights = (1 - np.minimum(np.abs(u), 1) ** 2) ** 2
         return np.where(spread > 0, deviations * weights, values - np.nanmean(values, axis=1, keepdims=True))
 
 

@@ -2,6 +2,7 @@
 
 import difflib
 import html
+from collections.abc import Sequence
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
@@ -22,6 +23,13 @@ if TYPE_CHECKING:
     import xarray
 
 KIND = "similarity"
+DIMENSIONS = ("gene", "partner")
+
+
+def draft_similarity(path: Path, genes: Sequence[str], **attrs: Any) -> Store:
+    store = Store.draft(path, KIND, ["similarity", "rank", *DIMENSIONS], n_genes=len(genes), **attrs)
+    store.write_labels(dict.fromkeys(DIMENSIONS, genes))
+    return store
 
 
 class Similarity:
@@ -109,7 +117,17 @@ class Similarity:
         return self.to_xarray().to_pandas()
 
     def describe(self) -> dict[str, Any]:
-        shown = ("method", "measure", "normalisation", "n_bins", "transform", "dtype", "block_size", "input_digest")
+        shown = (
+            "method",
+            "measure",
+            "normalisation",
+            "n_bins",
+            "power",
+            "transform",
+            "dtype",
+            "block_size",
+            "input_digest",
+        )
         sizes = {"genes": self.shape[0], "samples": self.attrs["n_samples"]}
         left_out = {"genes left out": sum(map(len, self.left_out.values()))}
         return sizes | left_out | {name: self.attrs[name] for name in shown if name in self.attrs}

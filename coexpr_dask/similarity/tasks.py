@@ -55,7 +55,7 @@ class WriteMeasure:
             stored = self.encoding.encode(tile)
             if row == column:  # rounding must not break symmetry
                 stored = np.maximum(stored, transposed(stored))
-            _write_mirrored(self.similarity, row, column, stored)
+            write_mirrored(self.similarity, row, column, stored)
         return {"unrelated": unrelated}
 
 
@@ -107,13 +107,13 @@ class JoinScores:
             if not (self.similarity.fault(tile) or self.similarity.fault((column, row))):  # this task has run before
                 return
             raise
-        _write_mirrored(self.similarity, *tile, self.normalisation.join(forward, transposed(backward), row == column))
+        write_mirrored(self.similarity, *tile, self.normalisation.join(forward, transposed(backward), row == column))
         if not self.keep_scores:
             self.scores.delete_tile(row, column)
             self.scores.delete_tile(column, row)
 
 
-def _write_mirrored(matrix: TiledMatrix, row: int, column: int, values: NDArray[np.generic]) -> None:
+def write_mirrored(matrix: TiledMatrix, row: int, column: int, values: NDArray[np.generic]) -> None:
     matrix.write_tile(row, column, values)
     if row != column:
         matrix.write_tile(column, row, transposed(values))

@@ -1,4 +1,4 @@
-# R coexpr on the same files: Rscript peer.R FOLDER CORES workflow|mi_clr|spearman|kendall
+# R coexpr on the same files: Rscript coexpr.R FOLDER CORES workflow|mi_clr|spearman|kendall
 suppressMessages(library(coexpr))
 arguments <- commandArgs(trailingOnly = TRUE)
 cores <- as.integer(arguments[2])

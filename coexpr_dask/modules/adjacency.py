@@ -1,0 +1,87 @@
+"""Adjacency is never stored: any tile of it is a thin product and a power."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from coexpr_dask.blocks.jit import kernel
+from coexpr_dask.blocks.matrix import TiledMatrix
+from coexpr_dask.blocks.plan import spans
+from coexpr_dask.modules.settings import Network
+from coexpr_dask.similarity.correlation import Bicor, Pearson, Product, Spearman
+
+Values = NDArray[np.float64]
+_NEGLIGIBLE = 1e-18  # the product of two such is still a normal float32; denormals are very slow
+_SIGNED, _HYBRID, _UNSIGNED = range(3)
+
+
+def measure_for(network: Network, values: Values) -> Product:
+    shape = values.shape[1], bool(np.isnan(values).any())
+    if network.cor_method == "bicor":
+        return Bicor(*shape, network.max_p_outliers)
+    return Pearson(*shape) if network.cor_method == "pearson" else Spearman(*shape)
+
+
+@dataclass(frozen=True)
+class Adjacency:
+    network: Network
+    measure: Product
+    vectors: TiledMatrix
+
+    @classmethod
+    def store(cls, network: Network, values: Values, path: Path, dtype: Any = np.float32) -> "Adjacency":
+        """Write each gene's vector where tasks can read it. With gaps the products are float32 in any case."""
+        measure = measure_for(network, values)
+        tile = min(len(values), 1024), values.shape[1]
+        vectors = TiledMatrix(
+            path, values.shape, tile, np.dtype(np.float32 if measure.has_gaps else dtype), ""
+        ).create()
+        for block, rows in enumerate(spans(len(values), tile[0])):
+            vectors.write_tile(block, 0, measure.unit_vectors(values[rows]).astype(vectors.dtype))
+        return cls(network, measure, vectors)
+
+    @property
+    def keeps_sign(self) -> bool:
+        """The one pairing in which the type of TOM matters."""
+        return self.network.network_type == "unsigned" and self.network.tom_type == "signed"
+
+    def tile(self, rows: NDArray[Any], columns: NDArray[Any], offset: int, power: float) -> NDArray[Any]:
+        """Return the adjacency between two blocks of vectors. Row i and column i + ``offset`` are one gene."""
+        out = np.empty((len(rows), len(columns)), rows.dtype)
+        self.measure.unit_tile(rows, columns, out)
+        kind = {"signed": _SIGNED, "hybrid": _HYBRID, "unsigned": _UNSIGNED}[self.network.network_type]
+        whole = power == math.floor(power)
+        _to_adjacency(out, kind, int(power) if whole else 1, _NEGLIGIBLE ** (1 / power), self.keeps_sign)
+        if not whole:
+            np.copysign(np.abs(out) ** out.dtype.type(power), out, out=out)
+        own = np.arange(max(0, -offset), min(len(rows), len(columns) - offset))
+        out[own, own + offset] = 0
+        return out
+
+
+@kernel
+def _to_adjacency(tile: NDArray[Any], kind: int, power: int, floor: float, keep_sign: bool) -> None:
+    """Raise by repeated squaring, a row at a time so that each step is a vector instruction."""
+    numbers = np.array([0, 0.5, 1, floor], tile.dtype)
+    zero, half, one, least = numbers[0], numbers[1], numbers[2], numbers[3]
+    base = np.empty(tile.shape[1], tile.dtype)
+    for row in range(len(tile)):
+        line = tile[row]
+        for j in range(len(line)):
+            r = line[j] if line[j] == line[j] else zero  # an unrelated pair
+            value = min((one + r) * half if kind == _SIGNED else r if kind == _HYBRID else abs(r), one)
+            base[j] = value if value >= least else zero
+            line[j] = -one if keep_sign and r < zero else one
+        remaining = power
+        while remaining:
+            if remaining & 1:
+                for j in range(len(line)):
+                    line[j] *= base[j]
+            remaining >>= 1
+            if remaining:
+                for j in range(len(line)):
+                    base[j] *= base[j]

@@ -1,0 +1,164 @@
+"""What modules mean: their traits, their gene sets, and their conservation in another species."""
+
+import logging
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from coexpr_dask.blocks.locations import is_location
+from coexpr_dask.errors import InputError, examples
+from coexpr_dask.io.cells import MISSING, is_number, number_format, parse_number, trim
+from coexpr_dask.io.ids import Renaming
+from coexpr_dask.io.samples import read_sheet
+from coexpr_dask.io.table import Table
+from coexpr_dask.stats import adjust_pvalues, log_overlap_pvalues
+
+log = logging.getLogger(__name__)
+
+GeneSets = Mapping[str, Collection[str]]
+_ALPHA = 0.05
+_SCORES = ("CCS", "logORS", "genome_logORS")
+
+
+def read_traits(source: Any, samples: Sequence[str]) -> pd.DataFrame:
+    """Return a column for each usable trait, of numbers or of categories, indexed by sample."""
+    sheet = read_sheet(source, "the matrix", samples)
+    if absent := [sample for sample in samples if sample not in sheet.index]:
+        log.warning("%d samples have no traits: %s", len(absent), examples(absent))
+    traits, unusable = {}, []
+    for name, cells in sheet.items():
+        if cells.tolist() == sheet.index.tolist():
+            continue
+        given = cells[~cells.isin(MISSING - {"None", "null"})]  # a control group is often called None
+        words = [cell for cell in given if not is_number(cell) and cell not in MISSING]
+        if not words:
+            marks = number_format(given, None) or (".", False)
+            given = given.map(lambda cell, marks=marks: parse_number(cell, *marks)).astype(float).dropna()
+        elif 2 * len(words) < len(given) and given.nunique() > len(given) / 2:
+            raise InputError(f"Trait {name} is numeric but for {examples(words)}. Mend that, or write NA for a gap.")
+        if given.nunique() < 2 or len(given) < 3 or (words and given.is_unique):
+            unusable.append(name)
+        else:
+            traits[name] = given
+    traits.pop("index", None)  # a DataFrame's row numbers
+    if not traits:
+        raise InputError("The trait table has no column that varies between samples and repeats or is numeric.")
+    if unusable:
+        log.warning("Traits that are constant, or differ for every sample, were not tested: %s", examples(unusable))
+    return pd.DataFrame(traits)
+
+
+def module_traits(eigengenes: pd.DataFrame, traits: Any) -> pd.DataFrame:
+    """Test each eigengene against each trait, matching samples by name.
+
+    A number, or two categories (the later in the alphabet as 1), gives Pearson's r; more categories, a one-way
+    ANOVA's F. ``padj`` is Benjamini-Hochberg within the trait. A ``baseline`` module has none under 0.05.
+    """
+    from scipy import special
+
+    rows = []
+    for name, column in read_traits(traits, eigengenes.index.tolist()).items():
+        trait = column.dropna()
+        scores, m = eigengenes.loc[trait.index], len(trait)
+        numeric = pd.api.types.is_numeric_dtype(trait)
+        groups = 2 if numeric else trait.nunique()
+        if groups == 2:
+            statistic = scores.corrwith(trait if numeric else (trait == trait.max()).astype(float))
+            explained = statistic**2
+        else:
+            explained = scores.groupby(trait).transform("mean").var() / scores.var()
+        f = explained / (1 - explained).clip(lower=0) * (m - groups) / (groups - 1)  # for r, this is t squared
+        pvalues = special.fdtrc(groups - 1, m - groups, f)
+        result = {"test": "cor" if groups == 2 else "anova", "statistic": statistic if groups == 2 else f}
+        result |= {"pvalue": pvalues, "padj": adjust_pvalues(pvalues)}
+        rows.append(pd.DataFrame({"module": [int(one.removeprefix("ME")) for one in scores], "trait": name} | result))
+    table = pd.concat(rows, ignore_index=True)
+    return table.assign(baseline=~(table.groupby("module")["padj"].transform("min") < _ALPHA))
+
+
+def read_gene_sets(source: Any, genes: Collection[str], renaming: Renaming) -> GeneSets:
+    """Read a GMT file or a mapping, and cut each set down to ``genes``."""
+    name = "the gene sets"
+    listed: Iterable[tuple[str, Any]]
+    if is_location(source):
+        table = Table(source)
+        name, listed = table.name, ((row.cells[0], row.cells[2:]) for row in table.rows() if not row.is_comment)
+    else:
+        listed = source.items()
+    known, sets, seen = set(genes), {}, []
+    for term, members in listed:
+        seen += members[:1] if isinstance(members, list) else []
+        if inside := known.intersection(renaming(trim(map(str, members)))):
+            sets[term] = sets.get(term, set()) | inside
+    if not sets:
+        raise InputError(
+            f"No gene of {name} is in the matrix. The sets have {examples(seen) or 'no genes'}; the matrix has "
+            f"{examples(sorted(known))}. Translate ids with --id-map or --strip-suffix."
+        )
+    return sets
+
+
+def module_enrichment(labels: pd.Series, gene_sets: Any) -> pd.DataFrame:
+    """One-sided hypergeometric tests of each module against each set of a GMT file or a mapping.
+
+    The universe is the genes of ``labels``, grey included. ``padj`` is Benjamini-Hochberg within the module.
+    """
+    sets = read_gene_sets(gene_sets, labels.index, Renaming())
+    label_of, sizes = labels.to_dict(), np.bincount(labels)
+    overlaps = np.array(
+        [np.bincount([label_of[gene] for gene in genes], minlength=len(sizes)) for genes in sets.values()]
+    )
+    modules = np.flatnonzero(sizes[1:]) + 1
+    table = pd.DataFrame(
+        {
+            "module": np.repeat(modules, len(sets)),
+            "term": np.tile(np.array(list(sets), object), len(modules)),
+            "module_size": np.repeat(sizes[modules], len(sets)),
+            "term_size": np.tile(overlaps.sum(axis=1), len(modules)),
+            "overlap": overlaps[:, modules].T.ravel(),
+        }
+    )
+    table["pvalue"] = np.exp(
+        log_overlap_pvalues(table["overlap"], table["module_size"], table["term_size"], len(labels))
+    )
+    table["padj"] = table.groupby("module")["pvalue"].transform(adjust_pvalues)
+    return table.sort_values(["module", "pvalue"], kind="stable", ignore_index=True)
+
+
+def read_gene_scores(conservation: Any, genes: Collection[str]) -> pd.DataFrame:
+    """Return each gene's best pair in a conservation table, on whichever side the genes are."""
+    name, table = "the conservation table", conservation
+    if is_location(conservation):
+        file = Table(conservation)
+        name, table = file.name, file.frame(file.header(("genesp1",)))
+    if not {"gene_sp1", "gene_sp2", "CCS"} <= set(table.columns):
+        raise InputError(f"{name} needs gene_sp1, gene_sp2 and CCS. It should be the conservation.tsv of compare.")
+    sides = [
+        table[side].astype(str).str.split(";").explode().str.removeprefix("'") for side in ("gene_sp1", "gene_sp2")
+    ]
+    ids = max(sides, key=lambda side: side.isin(genes).sum())
+    if not ids.isin(genes).any():
+        raise InputError(
+            f"No gene of {name} is in the matrix. It has {examples(ids)}; the matrix has {examples(genes)}."
+        )
+    scores = table.filter(_SCORES).apply(
+        lambda column: column.map(lambda cell: parse_number(str(cell).replace(",", ".")))
+    )
+    scores = scores.astype(float)
+    if "significant" in table:
+        scores["significant"] = table["significant"].astype(str).str.lower() == "true"
+    return scores.loc[ids.index].groupby(ids.to_numpy()).max()
+
+
+def module_conservation(labels: pd.Series, conservation: Any) -> pd.DataFrame:
+    """Summarise a conservation table by module, taking each gene's best pair."""
+    scores = read_gene_scores(conservation, labels.index).reindex(labels.index).astype(float)
+    groups = scores.groupby(labels.rename("module"))
+    table = pd.DataFrame({"n_genes": groups.size(), "n_scored": groups["CCS"].count()})
+    for column in scores.filter(_SCORES):
+        table[f"median_{column}"] = groups[column].median()
+    if "significant" in scores:
+        table["pct_significant"] = 100 * groups["significant"].mean()
+    return table.reset_index()

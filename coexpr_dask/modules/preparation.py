@@ -1,0 +1,170 @@
+"""rWGCNA's steps from raw counts, and WGCNA's filter for genes and samples."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from coexpr_dask.blocks.engine import Engine
+from coexpr_dask.errors import InputError, examples
+from coexpr_dask.io.ingest import load
+from coexpr_dask.io.options import Preparation
+from coexpr_dask.io.prepare import MIN_SAMPLES, Prepared, prepare
+from coexpr_dask.io.samples import choose_samples, sample_groups
+from coexpr_dask.modules.adjacency import Values
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Steps:
+    """Each is optional. The CPM filter between them is ``min_expression``, which every analysis has."""
+
+    balance: str | None = None  # sample sheet column: draw equally many samples from each of its groups
+    per_group: int | None = None  # how many; default: as many as the smallest group has
+    outlier_sd: float | None = None  # drop samples this many standard deviations out on either of the first two PCs
+    batch: str | None = None  # sample sheet column, for ComBat
+    size_factors: bool = False  # DESeq2's, in place of CPM
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Log-scale expression, ready for a network."""
+
+    table: pd.DataFrame
+    all_genes: list[str]  # of the input, in its order
+    left_out: dict[str, list[str]]
+    samples_left_out: dict[str, list[str]]
+    facts: dict[str, Any]  # for the store and run.json
+
+
+def load_dataset(data: Any, preparation: Preparation, steps: Steps, engine: Engine, scratch: Path) -> Dataset:
+    if preparation.sample_sheet is None and (steps.batch or steps.balance):
+        raise InputError("--batch and --balance name columns of a sample sheet. Give one with --sample-sheet.")
+    expression = load(data, preparation, engine.local_plan, scratch)
+    sheet = choose_samples(expression.name, expression.samples, preparation)
+    dropped = {}
+    if steps.balance:
+        sheet = sheet.loc[_draw_balanced(sample_groups(sheet, steps.balance), steps.per_group, steps.seed)]
+    if steps.outlier_sd is not None:
+        unfiltered = prepare(expression, Preparation(transform=preparation.transform), sheet, quiet=True)
+        outlying = _outliers(_values(unfiltered, engine), steps.outlier_sd)
+        dropped["outlier on a principal component"], sheet = sheet.index[outlying].tolist(), sheet[~outlying]
+    prepared = prepare(expression, preparation, sheet)
+    values = _corrected(prepared, steps) if steps.batch or steps.size_factors else _values(prepared, engine)
+    genes, samples = good_genes_and_samples(values)
+    table = pd.DataFrame(values[genes][:, samples], pd.Index(prepared.genes, name="gene")[genes], sheet.index[samples])
+    dropped["half or more of its values missing"] = sheet.index[~samples].tolist()
+    dropped = {reason: names for reason, names in dropped.items() if names}
+    for reason, names in dropped.items():
+        log.warning("%s: %d samples left out, as %s: %s", expression.name, len(names), reason, examples(names, 8))
+    if min(table.shape) < MIN_SAMPLES:
+        raise InputError(
+            f"{expression.name}: {len(table)} genes and {samples.sum()} samples remain; 4 of each are needed."
+        )
+    left_out = prepared.left_out | {"too sparse or flat in the samples kept": pd.Index(prepared.genes)[~genes].tolist()}
+    transform = "log2, by size factors" if steps.size_factors else prepared.transform
+    facts = {"source": expression.name, "input_digest": expression.digest, "transform": transform}
+    facts["preparation"] = prepared.settings | {name: value for name, value in vars(steps).items() if value}
+    return Dataset(table, expression.genes, {why: names for why, names in left_out.items() if names}, dropped, facts)
+
+
+def good_genes_and_samples(values: Values) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """WGCNA's goodSamplesGenes: drop sparse or flat genes and sparse samples, until nothing changes."""
+    genes, samples = np.ones(len(values), bool), np.ones(values.shape[1], bool)
+    while True:
+        kept_genes = genes & usable_genes(values[:, samples])
+        present = (~np.isnan(values[kept_genes])).sum(axis=0)
+        kept_samples = samples & (2 * present > kept_genes.sum()) & (present >= MIN_SAMPLES)
+        if not kept_samples.any() or ((kept_genes == genes).all() and (kept_samples == samples).all()):
+            return kept_genes, kept_samples
+        genes, samples = kept_genes, kept_samples
+
+
+def usable_genes(values: Values, *, half_is_enough: bool = False) -> NDArray[np.bool_]:
+    present = (~np.isnan(values)).sum(axis=1)
+    usable = (2 * present + half_is_enough > values.shape[1]) & (present >= MIN_SAMPLES)
+    usable[usable] = np.nanstd(values[usable], axis=1, ddof=1) > 1e-10 * np.fmax.reduce(np.abs(values), None)
+    return usable
+
+
+def size_factors(counts: Any) -> pd.Series:
+    """DESeq2's median of ratios, for a genes x samples DataFrame: each sample's depth against the typical one."""
+    table = pd.DataFrame(counts)
+    logs = np.log(table[(table > 0).all(axis=1)])
+    if logs.empty:
+        raise InputError("No gene is counted in every sample, so there are no size factors. Leave them out to use CPM.")
+    return np.exp(logs.sub(logs.mean(axis=1), axis=0).median())
+
+
+def balanced_samples(
+    sample_sheet: pd.DataFrame, column: str, per_group: int | None = None, seed: int = 0
+) -> pd.DataFrame:
+    """Return a random subset of a sample sheet's rows, with equally many for each value of ``column``."""
+    sheet = sample_sheet.reset_index(drop=True).astype(str)
+    return sample_sheet.iloc[_draw_balanced(sample_groups(sheet, column), per_group, seed)]
+
+
+def _draw_balanced(groups: pd.Series, per_group: int | None, seed: int) -> pd.Index:
+    counts = groups.value_counts()
+    if per_group is not None and not 1 <= per_group <= counts.min():
+        raise InputError(f"Cannot draw {per_group} samples a group: {counts.idxmin()} has {counts.min()}.")
+    drawn = groups.groupby(groups).sample(per_group or counts.min(), random_state=np.random.default_rng(seed))
+    return groups.index[groups.index.isin(drawn.index)]
+
+
+def _values(prepared: Prepared, engine: Engine) -> Values:
+    return np.concatenate(list(prepared.blocks(prepared.genes, 1024, engine.local_plan.pool // 3)))
+
+
+def _outliers(values: Values, limit: float) -> NDArray[np.bool_]:
+    centred = np.nan_to_num(values - np.nanmean(values, axis=1, keepdims=True))
+    scores = np.linalg.eigh(centred.T @ centred)[1][:, -2:]
+    return (np.abs(scores) > limit * scores.std(axis=0, ddof=1)).any(axis=1)
+
+
+def _corrected(prepared: Prepared, steps: Steps) -> Values:
+    values = prepared.stored_values()
+    linear = prepared.scale.transform != "none"
+    if steps.size_factors and not linear:
+        raise InputError(
+            f"Size factors need counts, and {prepared.name} is on a log scale. If not, use --transform log2."
+        )
+    batches = sample_groups(prepared.sheet, steps.batch) if steps.batch else None
+    factors = prepared.scale.factors
+    if batches is not None and linear and (values % 1 == 0).all():
+        totals, values = values.sum(axis=0), _combat(values, batches, counts=True)
+        if prepared.scale.transform == "log2cpm":
+            factors = factors * totals / values.sum(axis=0)
+        batches = None
+    if linear:
+        values = np.log2(values * (1 / size_factors(values).to_numpy() if steps.size_factors else factors) + 1)
+    return prepared.centre(values if batches is None else _combat(values, batches, counts=False))
+
+
+def _combat(values: Values, batches: pd.Series, *, counts: bool) -> Values:
+    sizes = batches.value_counts()
+    if len(sizes) < 2 or sizes.min() < 2:
+        raise InputError(
+            f"ComBat needs two batches or more, of two samples or more; {sizes.idxmin()} has {sizes.min()}."
+        )
+    if np.isnan(values).any():
+        raise InputError("ComBat cannot take missing values. Use --center-by in place of --batch.")
+    try:
+        from inmoose.pycombat import pycombat_norm, pycombat_seq
+    except ImportError:
+        raise InputError("--batch needs the ComBat of inmoose. Install it: pip install inmoose") from None
+    codes = pd.factorize(batches)[0]
+    # A gene that is flat within a batch has no batch variance to estimate; as in sva, it stays as it is.
+    varied = np.all([np.ptp(values[:, codes == code], axis=1) > 0 for code in range(len(sizes))], axis=0)
+    corrected = values.copy()
+    if counts:
+        corrected[:] = pycombat_seq(values.astype(np.int64), codes.tolist())
+    elif varied.any():
+        corrected[varied] = pycombat_norm(values[varied], codes.tolist())
+    return corrected

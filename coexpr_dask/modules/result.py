@@ -1,0 +1,125 @@
+"""The result of a module search, as tables."""
+
+import logging
+from dataclasses import dataclass, field
+from functools import cache
+from importlib import resources
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from coexpr_dask.modules.eigengenes import correlate, eigengenes
+from coexpr_dask.modules.linkage import Tree
+from coexpr_dask.modules.overlap import agreement, match_modules, stability
+from coexpr_dask.modules.preparation import Dataset
+from coexpr_dask.modules.search import Found
+from coexpr_dask.similarity.network import Similarity
+
+log = logging.getLogger(__name__)
+
+_HUBS = 10
+
+
+@dataclass(repr=False)
+class Modules:
+    genes: pd.DataFrame  # a row for each gene of the input, as in modules.tsv
+    eigengenes: pd.DataFrame  # samples x ME0, ME1, ...
+    kme: pd.DataFrame  # genes x eigengenes
+    skipped: pd.DataFrame
+    power: float
+    power_note: str
+    soft_threshold: pd.DataFrame | None  # the fit of each power, unless one was given
+    tom: Similarity
+    tree: Tree  # over the genes of ``tom``, in SciPy's linkage format
+    stages: pd.DataFrame  # their labels after the cut, before merging, and after it
+    matches: pd.DataFrame | None = None  # with resamples: the modules of all samples, against the consensus
+    bootstrap_matches: pd.DataFrame | None = None  # ... and against each resample's
+    traits: pd.DataFrame | None = None
+    enrichment: pd.DataFrame | None = None
+    conservation: pd.DataFrame | None = None
+    run: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def labels(self) -> pd.Series:
+        """The module of each gene that was analysed; 0 is unassigned."""
+        return self.genes.set_index("gene")["module"][self.kme.index]
+
+    @property
+    def hubs(self) -> pd.DataFrame:
+        """The ten genes of highest kME in each module."""
+        ranked = self.genes.query("module > 0").sort_values(["module", "kME"], ascending=[True, False], key=abs)
+        return ranked.groupby("module").head(_HUBS)[["module", "color", "gene", "kME"]].reset_index(drop=True)
+
+    @property
+    def summary(self) -> pd.DataFrame:
+        groups = self.genes.groupby("module")
+        table = pd.DataFrame({"color": groups["color"].first(), "n_genes": groups.size()})
+        for column in self.genes.filter(["kME", "stability"]):
+            table[f"median_{column}"] = groups[column].median()
+        table["hubs"] = self.hubs.groupby("module")["gene"].agg(lambda genes: ", ".join(genes.head(3)))
+        if self.traits is not None:
+            table["baseline"] = self.traits.groupby("module")["baseline"].first()
+        return table.reset_index()
+
+    def __repr__(self) -> str:
+        assigned = self.genes["module"][self.genes["module"] > 0]
+        if assigned.empty:
+            return f"No modules were found among {len(self.kme):,} genes, at power {self.power:g}."
+        return f"{assigned.nunique()} modules hold {len(assigned):,} of {len(self.genes):,} genes, at power {self.power:g}."
+
+
+@cache
+def _color_names() -> list[str]:
+    return (resources.files(__package__) / "colors.txt").read_text("utf-8").split()
+
+
+def module_color(label: int) -> str:
+    """Return WGCNA's name for a label. Past the last colour they repeat, with a number."""
+    names = _color_names()
+    round_number, place = divmod(label - 1, len(names) - 1)
+    return names[label] if label < len(names) else f"{names[place + 1]}.{round_number}"
+
+
+def module_eigengenes(expression: pd.DataFrame, labels: pd.Series) -> pd.DataFrame:
+    """Return samples x modules: each module's first principal component, from log-scale genes x samples."""
+    modules = np.unique(labels).tolist()
+    found = eigengenes(expression.loc[labels.index].to_numpy(float), labels.to_numpy(), modules)
+    return pd.DataFrame(found.T, expression.columns.rename("sample"), [f"ME{module}" for module in modules])
+
+
+def assemble(dataset: Dataset, found: Found, min_kme: float | None, unsigned: bool) -> Modules:
+    table = dataset.table
+    labels = found.stages["final"].reindex(table.index, fill_value=0)
+    scores = module_eigengenes(table, labels)
+    kme = pd.DataFrame(correlate(table.to_numpy(), scores.to_numpy().T), table.index, scores.columns)
+    own = pd.Series(kme.to_numpy()[np.arange(len(kme)), np.searchsorted(np.unique(labels), labels)], table.index)
+    if min_kme is not None:
+        labels = labels.where((own.abs() if unsigned else own) >= min_kme, 0)
+    genes = pd.DataFrame({"module": labels, "color": labels.map(module_color), "kME": own.where(labels > 0)})
+    reasons = [("gene", name, why) for why, names in found.tom.left_out.items() for name in names]
+    reasons += [("sample", name, why) for why, names in dataset.samples_left_out.items() for name in names]
+    skipped = pd.DataFrame(reasons, columns=["what", "name", "reason"])
+    details = found.power, found.power_note, found.fits, found.tom, found.tree, found.stages
+    result = Modules(genes, scores, kme, skipped, *details)
+    if found.individual is not None:
+        genes["stability"] = stability(labels, found.bootstraps)
+        genes["individual_module"], genes["in_individual"] = found.individual, agreement(labels, found.individual)
+        result.matches = _with_eigengene_correlation(
+            match_modules(found.individual, labels), table, found.individual, scores
+        )
+        runs = {number: match_modules(found.individual, run) for number, run in enumerate(found.bootstraps, 1)}
+        result.bootstrap_matches = pd.concat(runs, names=["resample"]).reset_index(0).reset_index(drop=True)
+    genes = genes.reindex(pd.Index(dataset.all_genes, name="gene")).fillna(
+        {"module": 0, "color": "grey", "individual_module": 0}
+    )
+    result.genes = genes.astype(dict.fromkeys(genes.filter(like="module"), int)).reset_index()
+    return result
+
+
+def _with_eigengene_correlation(
+    matches: pd.DataFrame, table: pd.DataFrame, labels: pd.Series, others: pd.DataFrame
+) -> pd.DataFrame:
+    own = module_eigengenes(table, labels)
+    pairs = zip(matches["module"], matches["match"], strict=True)
+    return matches.assign(eigengene_r=[own[f"ME{a}"].corr(others[f"ME{b}"]) if b else np.nan for a, b in pairs])

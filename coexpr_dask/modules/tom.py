@@ -1,0 +1,156 @@
+"""The topological overlap matrix, tile by tile. It is stored as T, since float32 would tie most values of 1 - T."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from coexpr_dask.blocks.engine import Engine
+from coexpr_dask.blocks.integrity import faulty_tiles
+from coexpr_dask.blocks.jit import kernel
+from coexpr_dask.blocks.matrix import Tile, TiledMatrix
+from coexpr_dask.blocks.plan import spans
+from coexpr_dask.blocks.store import Store, claim
+from coexpr_dask.blocks.tiles import transposed
+from coexpr_dask.modules.adjacency import Adjacency
+from coexpr_dask.similarity.network import DIMENSIONS, KIND, draft_similarity
+from coexpr_dask.similarity.tasks import write_mirrored
+
+Floats = NDArray[np.float32]
+_GENES_AT_ONCE = 1024  # of the inner sum
+_LARGEST_TILE = 4096
+_TILES_PER_THREAD = 4
+
+
+def tom_task_bytes(side: int, n_samples: int, layers: int = 0) -> int:
+    """``layers`` is the number of values that a quantile keeps for each pair. Gaps need six more panels."""
+    return 4 * side * ((3 + layers) * side + 9 * _GENES_AT_ONCE + 8 * n_samples)
+
+
+def tom_tile_side(n: int, n_samples: int, engine: Engine, layers: int = 0) -> int:
+    """Rebuilding adjacency costs less beside the product the larger the tile, so take as few as keep threads busy."""
+    if engine.block_size:
+        return min(n, engine.block_size)
+    plan = engine.plan
+    blocks = max(
+        math.ceil(n / _LARGEST_TILE), min(n // 512, math.ceil(math.sqrt(2 * _TILES_PER_THREAD * plan.threads)))
+    )
+    while (side := math.ceil(n / blocks)) > 256 and tom_task_bytes(side, n_samples, layers) * plan.threads > plan.pool:
+        blocks += 1
+    return side
+
+
+@contextmanager
+def tom_store(
+    path: Path, key: str, genes: Sequence[str], side: int, engine: Engine, overwrite: bool, attrs: dict[str, Any]
+) -> Iterator[tuple[Store, TiledMatrix]]:
+    """Hold a TOM store, which is a similarity store. Unless it is finished already, the caller fills it."""
+    with claim(path):
+        store = Store.reusable(path, KIND, key, engine, overwrite=overwrite)
+        if store is None:
+            fixed = {"method": "tom", "normalisation": "none", "dtype": "float32", "keep_ranks": False}
+            store = draft_similarity(path, genes, key=key, block_size=side, value_range=None, **fixed, **attrs)
+            store.move_to(path)
+        side = store.attrs["block_size"]
+        matrix = store.new_matrix("similarity", (len(genes), len(genes)), (side, side), np.float32)
+        yield store, matrix if store.finished else matrix.create()
+        if not store.finished:
+            store.add_matrix(matrix, DIMENSIONS)
+            store.finish()
+
+
+def fill_tom(
+    matrix: TiledMatrix,
+    sets: Sequence[Adjacency],
+    power: float,
+    engine: Engine,
+    label: str = "",
+    exponents: Sequence[float] = (1.0,),
+    quantile: float = 0.0,
+) -> None:
+    """Write the tiles that are not there yet: one set's TOM, or a quantile over several sets' calibrated ones."""
+    todo = {(min(tile), max(tile)) for tile in faulty_tiles(matrix, engine)}
+    halves_last = sorted(todo, key=lambda tile: (tile[0] == tile[1], tile))
+    task = _WriteTom(sets, power, exponents, quantile, matrix)
+    task_bytes = tom_task_bytes(matrix.tile[0], sets[0].vectors.shape[1], quantile_layers(len(sets), quantile))
+    engine.run(f"tom{label}", task, halves_last, task_bytes=task_bytes)
+
+
+def quantile_layers(n_sets: int, quantile: float) -> int:
+    return 0 if n_sets == 1 else min(n_sets, math.floor(quantile * (n_sets - 1)) + 2)
+
+
+def calibrated(tom: Floats, exponent: float) -> Floats:
+    return tom if exponent == 1 else np.power(tom, np.float32(exponent))
+
+
+@dataclass(frozen=True)
+class _WriteTom:
+    sets: Sequence[Adjacency]
+    power: float
+    exponents: Sequence[float]
+    quantile: float
+    matrix: TiledMatrix
+
+    def __call__(self, tile: Tile) -> None:
+        rows, columns = self.matrix.span(0, tile[0]), self.matrix.span(1, tile[1])
+        layers = max(1, quantile_layers(len(self.sets), self.quantile))
+        smallest: list[Floats] = []
+        for adjacency, exponent in zip(self.sets, self.exponents, strict=True):
+            tom = calibrated(_tom_tile(adjacency, self.power, rows, columns), exponent)
+            for place, kept in enumerate(smallest):  # an insertion sort, pair by pair
+                smallest[place], tom = np.minimum(kept, tom), np.maximum(kept, tom, out=tom)
+            smallest += [tom][: layers - len(smallest)]
+        below, share = divmod(self.quantile * (len(self.sets) - 1), 1)
+        result = smallest[int(below)]
+        if share:
+            result += np.float32(share) * (smallest[-1] - result)
+        write_mirrored(self.matrix, *tile, result)
+
+
+def _tom_tile(adjacency: Adjacency, power: float, rows: slice, columns: slice) -> Floats:
+    vectors = adjacency.vectors
+    sides = [(genes, vectors.read(genes)) for genes in ([rows] if rows == columns else [rows, columns])]
+    shared = np.zeros((len(sides[0][1]), len(sides[-1][1])), np.float32)
+    term = np.empty_like(shared)
+    k = [np.zeros(len(own)) for _, own in sides]
+    for inner in spans(vectors.shape[0], _GENES_AT_ONCE):
+        others = vectors.read(inner)
+        panels = [adjacency.tile(own, others, genes.start - inner.start, power) for genes, own in sides]
+        for total, panel in zip(k, panels, strict=True):
+            total += (np.abs(panel) if adjacency.keeps_sign else panel).sum(axis=1)
+        if rows == columns:
+            _add_upper_half(shared, panels[0])
+        else:
+            shared += np.matmul(panels[0], panels[1].T, out=term)
+    del term, panels
+    for strip in spans(len(shared), _GENES_AT_ONCE):
+        direct = adjacency.tile(sides[0][1][strip], sides[-1][1], rows.start + strip.start - columns.start, power)
+        _overlap(shared[strip], direct, k[0][strip], k[-1], adjacency.network.tom_denom == "mean")
+    if rows == columns:
+        shared = np.triu(shared, 1)
+        shared += transposed(shared)
+        np.fill_diagonal(shared, 1)
+    return shared
+
+
+def _add_upper_half(shared: Floats, panel: Floats) -> None:
+    """NumPy's symmetric product spends what it saves on mirroring its result, so go by strips."""
+    for strip in spans(len(panel), 512):
+        shared[strip, strip.start :] += panel[strip] @ panel[strip.start :].T
+
+
+@kernel
+def _overlap(
+    shared: Floats, direct: Floats, k_rows: NDArray[np.float64], k_columns: NDArray[np.float64], mean: bool
+) -> None:
+    for i in range(len(shared)):
+        line, a, k = shared[i], direct[i], k_rows[i]
+        for j in range(len(line)):
+            most = (k + k_columns[j]) / 2 if mean else min(k, k_columns[j])
+            line[j] = min(abs(line[j] + a[j]) / (most + 1 - abs(a[j])), 1)

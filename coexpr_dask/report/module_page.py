@@ -1,0 +1,88 @@
+"""The report of a module search."""
+
+from functools import partial
+
+from coexpr_dask.modules.result import Modules
+from coexpr_dask.report import module_figures as figures
+from coexpr_dask.report.page import Grid, Picture, Section, render
+
+_CITATIONS = (
+    "Langfelder P, Horvath S (2008). WGCNA: an R package for weighted correlation network analysis. "
+    "BMC Bioinformatics 9, 559.",
+    "Langfelder P, Zhang B, Horvath S (2008). Defining clusters from a hierarchical cluster tree: the Dynamic Tree Cut "
+    "package for R. Bioinformatics 24, 719–720.",
+)
+_MOST_ROWS = 1000
+
+
+def modules_page(modules: Modules) -> str:
+    found = bool(modules.genes["module"].any())
+    advice = (
+        [] if found else ["Either no genes vary together, or the power is too high or the smallest module too large."]
+    )
+    pictures = [
+        Picture(partial(figures.plot_dendrogram, modules), "The gene tree. Modules hang down; grey is unassigned.")
+    ]
+    if modules.soft_threshold is not None:
+        pictures.append(Picture(partial(figures.plot_soft_threshold, modules), "The orange line is the power used."))
+    pictures.append(Picture(partial(figures.plot_eigengenes, modules), "An eigengene sums up its module's expression."))
+    grids = [Grid(modules.summary, searchable=True)]
+    sections = [Section("Modules", [modules.power_note, *advice], pictures, grids, lead=repr(modules))]
+    if found:
+        sections += _details(modules)
+    left_out = modules.skipped.groupby(["what", "reason"]).size().rename("number").reset_index()
+    if len(left_out):
+        sections.append(Section("What was left out", ["skipped.tsv lists each."], grids=[Grid(left_out)]))
+    return render("Co-expression modules", [*sections, Section("Methods", [_methods(modules)], notes=_CITATIONS)])
+
+
+def _details(modules: Modules) -> list[Section]:
+    sections = []
+    if modules.matches is not None:
+        text = (
+            "Each module of a single run on all samples is set against its best match. Precision falls when its genes "
+            "go to other modules, and recall when they go to none."
+        )
+        pictures = [
+            Picture(partial(figures.plot_precision_recall, modules), "Against the consensus."),
+            Picture(partial(figures.plot_precision_recall, modules, bootstrap=True), "Against each resample."),
+        ]
+        sections.append(Section("Robustness", [text], pictures, [Grid(modules.matches.drop(columns="log_p"))]))
+    if modules.traits is not None:
+        text = "Pearson's r for numbers and two groups; an ANOVA's F for more. A baseline module goes with no trait."
+        picture = Picture(partial(figures.plot_module_traits, modules), "Above 1.3 is significant.")
+        rows = modules.traits.query("module > 0").nsmallest(_MOST_ROWS, "pvalue")
+        sections.append(Section("Traits", [text], [picture], [Grid(rows, searchable=True)]))
+    if modules.enrichment is not None:
+        picture = Picture(partial(figures.plot_enrichment, modules), "The strongest terms, in their module's colour.")
+        best = modules.enrichment.query("overlap > 0").sort_values("pvalue").groupby("module").head(20).head(_MOST_ROWS)
+        text = "Up to 20 terms a module; enrichment.tsv has all."
+        sections.append(Section("Gene sets", [text], [picture], [Grid(best, searchable=True)]))
+    if modules.conservation is not None:
+        text = "How well each module's genes keep their co-expression in the other species, by each gene's best pair."
+        sections.append(Section("Conservation", [text], grids=[Grid(modules.conservation)]))
+    return sections
+
+
+def _methods(modules: Modules) -> str:
+    settings, facts = modules.run["parameters"], modules.run["inputs"][0]
+    steps = facts["preparation"]
+    sentences = [
+        f"Modules were found among {facts['n_genes']:,} genes in {facts['n_samples']:,} samples (transform: "
+        f"{facts['transform']}{'; batches corrected with ComBat' if 'batch' in steps else ''}) by WGCNA (Langfelder and "
+        f"Horvath 2008) in one block, with coexpr_dask {modules.run['versions']['coexpr_dask']}.",
+        f"The network was {settings['network_type']}, from {settings['cor_method']} correlations at power {modules.power:g}.",
+    ]
+    if settings["resamples"]:
+        sentences.append(
+            f"The topological overlap was the {settings['consensus_quantile']:g} quantile over {settings['resamples']} "
+            f"{'calibrated ' if settings['calibrate'] else ''}resamples."
+        )
+    sentences.append(
+        f"The average-linkage tree was cut by the hybrid method (Langfelder, Zhang and Horvath 2008) with a deep split of "
+        f"{settings['deep_split']} and at least {settings['min_module_size']} genes a module, and modules were merged up to "
+        f"an eigengene distance of {settings['merge_cut_height']:g}."
+    )
+    if settings["min_kme"] is not None:
+        sentences.append(f"Genes with a kME under {settings['min_kme']:g} were then left unassigned.")
+    return " ".join(sentences)
