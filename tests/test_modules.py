@@ -98,6 +98,7 @@ def batched():
 
 @pytest.mark.parametrize("counts", [True, False])
 def test_a_batch_effects_module_is_gone_after_correction(batched, counts):
+    pytest.importorskip("inmoose", reason="the combat extra needs a compiler")
     *tables, sheet, affected, _ = batched
     settings = {"power": 10, "sample_sheet": sheet, "size_factors": counts, "min_kme": 0.5}
     assert (cx.find_modules(tables[not counts], **settings).labels[affected] > 0).mean() > 0.9

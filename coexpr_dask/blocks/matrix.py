@@ -89,8 +89,11 @@ class TiledMatrix:
 
     def write_rows(self, row: int, values: NDArray[Any]) -> None:
         """Write a whole row block."""
+        buffer = np.empty((len(values), self.tile[1]), values.dtype)
         for column in range(self.grid[1]):
-            self.write_tile(row, column, values[:, self.span(1, column)])
+            piece = values[:, self.span(1, column)]
+            buffer[:, : piece.shape[1]] = piece
+            self.write_tile(row, column, buffer[:, : piece.shape[1]])
 
     def read_tile(self, row: int, column: int) -> NDArray[Any]:
         chunk = self.chunk(row, column)

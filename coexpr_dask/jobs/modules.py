@@ -96,6 +96,8 @@ def find_modules(
                 "modules", values_digest(dataset.table), parameters, [d.tolist() for d in drawn], pairs, extras.key
             )
             files = [*(f"{name}.tsv" for name in tables), "run.json", *["report.html"] * report, *[_TOM] * (not cache)]
+            if store:
+                search.require_room(store, 2 if drawn else 1)
             folder.begin(key, files)
         if drawn:
             with locked(search.notes / ".lock", search.notes):

@@ -14,7 +14,7 @@ PEARSON = Network()
 
 
 def eigengenes(values: Values, labels: Labels, modules: Sequence[int]) -> Values:
-    """Return modules x samples: each module's first singular vector, of unit length. A gap counts as the gene's mean."""
+    """Return modules x samples: each one's first singular vector, of unit length. A gap is the gene's mean."""
     found = np.empty((len(modules), values.shape[1]))
     for place, module in enumerate(modules):
         genes = values[labels == module]

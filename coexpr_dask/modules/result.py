@@ -66,7 +66,10 @@ class Modules:
         assigned = self.genes["module"][self.genes["module"] > 0]
         if assigned.empty:
             return f"No modules were found among {len(self.kme):,} genes, at power {self.power:g}."
-        return f"{assigned.nunique()} modules hold {len(assigned):,} of {len(self.genes):,} genes, at power {self.power:g}."
+        return (
+            f"{assigned.nunique()} modules hold {len(assigned):,} of {len(self.genes):,} genes, "
+            f"at power {self.power:g}."
+        )
 
 
 @cache

@@ -30,7 +30,7 @@ from coexpr_dask.modules.linkage import Tree
 from coexpr_dask.modules.preparation import Dataset, usable_genes
 from coexpr_dask.modules.settings import Cleanup, Cut, Network, Resampling
 from coexpr_dask.modules.soft_threshold import choose_power, fit_powers
-from coexpr_dask.modules.tom import fill_tom, quantile_layers, tom_store, tom_tile_side
+from coexpr_dask.modules.tom import fill_tom, quantile_layers, tom_store, tom_task_bytes, tom_tile_side
 from coexpr_dask.modules.tree_cut import Labels
 from coexpr_dask.similarity.cache import cache_path
 from coexpr_dask.similarity.network import KIND, Similarity
@@ -203,16 +203,22 @@ class Search:
     def _key(self, *parts: Any) -> str:
         return content_key(self._digest, vars(self.network), *parts)
 
+    def require_room(self, path: Path, toms: int) -> None:
+        """Refuse unless the store fits at ``path`` and, where two TOMs are needed, the other among the notes."""
+        n, n_samples = self.dataset.table.shape
+        side = tom_tile_side(n, n_samples, self.engine)
+        self.engine.plan.concurrency(tom_task_bytes(side, n_samples), "tom")
+        size = TiledMatrix(path, (n, n), (side, side), np.dtype(np.float32), "").disk_bytes
+        require_disk((place, max(0, size - folder_bytes(place))) for place in (path, self.notes)[:toms])
+
     def _open(self, table: pd.DataFrame, power: float, identity: dict[str, Any], *, toms: int, layers: int = 0) -> Any:
         key = self._key(power, identity)
         path = self.store or cache_path(self.cache or self.scratch, key)
         existing = Store.reusable(path, KIND, key, self.engine, overwrite=self.overwrite)
         side = tom_tile_side(*table.shape, self.engine, layers)
-        size = TiledMatrix(path, (len(table), len(table)), (side, side), np.dtype(np.float32), "").disk_bytes
         if existing and existing.finished:
             log.info("Reusing %s", path)
-        spare = max(0, size * (toms - 1) - folder_bytes(self.notes))
-        require_disk([(path, max(0, size - folder_bytes(path))), (self.notes, spare)])
+        self.require_room(path, toms)
         attrs = {name: value for name, value in self.dataset.facts.items() if name != "source"}
         attrs |= {
             "measure": self.network.cor_method,

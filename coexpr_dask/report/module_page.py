@@ -67,11 +67,13 @@ def _details(modules: Modules) -> list[Section]:
 def _methods(modules: Modules) -> str:
     settings, facts = modules.run["parameters"], modules.run["inputs"][0]
     steps = facts["preparation"]
+    batches = "; batches corrected with ComBat" if "batch" in steps else ""
     sentences = [
         f"Modules were found among {facts['n_genes']:,} genes in {facts['n_samples']:,} samples (transform: "
-        f"{facts['transform']}{'; batches corrected with ComBat' if 'batch' in steps else ''}) by WGCNA (Langfelder and "
-        f"Horvath 2008) in one block, with coexpr_dask {modules.run['versions']['coexpr_dask']}.",
-        f"The network was {settings['network_type']}, from {settings['cor_method']} correlations at power {modules.power:g}.",
+        f"{facts['transform']}{batches}) by WGCNA (Langfelder and Horvath 2008) in one block, with coexpr_dask "
+        f"{modules.run['versions']['coexpr_dask']}.",
+        f"The network was {settings['network_type']}, from {settings['cor_method']} correlations at power "
+        f"{modules.power:g}.",
     ]
     if settings["resamples"]:
         sentences.append(
@@ -79,9 +81,9 @@ def _methods(modules: Modules) -> str:
             f"{'calibrated ' if settings['calibrate'] else ''}resamples."
         )
     sentences.append(
-        f"The average-linkage tree was cut by the hybrid method (Langfelder, Zhang and Horvath 2008) with a deep split of "
-        f"{settings['deep_split']} and at least {settings['min_module_size']} genes a module, and modules were merged up to "
-        f"an eigengene distance of {settings['merge_cut_height']:g}."
+        "The average-linkage tree was cut by the hybrid method (Langfelder, Zhang and Horvath 2008) with a deep "
+        f"split of {settings['deep_split']} and at least {settings['min_module_size']} genes a module, and modules "
+        f"were merged up to an eigengene distance of {settings['merge_cut_height']:g}."
     )
     if settings["min_kme"] is not None:
         sentences.append(f"Genes with a kME under {settings['min_kme']:g} were then left unassigned.")

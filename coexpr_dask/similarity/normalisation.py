@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coexpr_dask.similarity.encoding import Encoding
-from coexpr_dask.similarity.ranking import rank_rows
+from coexpr_dask.similarity.ranking import average_into, rank_rows
 
 
 class Normalisation(Protocol):
@@ -20,7 +20,7 @@ class Normalisation(Protocol):
         """Score whole rows of the measure, in the block's own memory."""
 
     def join(self, forward: NDArray[Any], backward: NDArray[Any], on_diagonal: bool) -> NDArray[Any]:
-        """Return stored values of S from a tile of scores and its transposed mirror."""
+        """Return stored values of S from a tile of scores and its transposed mirror, which may be overwritten."""
 
 
 @dataclass(frozen=True)
@@ -45,13 +45,10 @@ class MutualRank:
     def join(self, forward: NDArray[Any], backward: NDArray[Any], on_diagonal: bool) -> NDArray[Any]:
         if self.keep_ranks:
             forward, backward = (self._log_ranks[(2 * ranks - 2).astype(np.intp)] for ranks in (forward, backward))
-        if self.encoding.dtype == "uint16":
-            mean = (forward | backward) - ((forward ^ backward) >> 1)  # cannot overflow
-        else:
-            mean = (forward + backward) / 2
+        average_into(backward, np.ascontiguousarray(forward), 0.5 if self.encoding.dtype == "uint16" else 0.0)
         if on_diagonal:
-            np.fill_diagonal(mean, self._log_ranks[0])
-        return mean
+            np.fill_diagonal(backward, self._log_ranks[0])
+        return backward
 
     def _ranks(self) -> NDArray[np.float64]:
         return np.arange(2, 2 * self.n_genes + 1) / 2

@@ -73,3 +73,14 @@ def copy_columns(values: NDArray[np.float32], copies: NDArray[np.int64], origina
         line = values[row]
         for place in range(len(copies)):
             line[np.uint64(copies[place])] = line[np.uint64(originals[place])]
+
+
+@kernel
+def average_into(target: NDArray[Any], other: NDArray[Any], rounding: float) -> None:
+    """Work in place: on Dask's workers, which hand freed memory back at once, temporaries cost more than the sum."""
+    for row in range(len(target)):
+        line, second = target[row], other[row]
+        for column in range(len(line)):
+            line[column] = (np.float32(line[column]) + np.float32(second[column])) * np.float32(0.5) + np.float32(
+                rounding
+            )
