@@ -51,7 +51,8 @@ def planted():
 
 @pytest.fixture(scope="session")
 def planted_run(planted, tmp_path_factory):
-    return cx.compare(*planted.expression, planted.orthologs, out=tmp_path_factory.mktemp("planted"), report=False)
+    out = tmp_path_factory.mktemp("planted")
+    return cx.compare(*planted.expression, planted.orthologs, out=out, report=False, n_cores=2)  # one plan anywhere
 
 
 @pytest.fixture

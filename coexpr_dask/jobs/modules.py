@@ -1,6 +1,5 @@
 """Find co-expression modules, and say what they go with."""
 
-import dataclasses
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -67,7 +66,7 @@ def find_modules(
         and for resources.
     """
     record = Record("modules")
-    network, cut, cleanup = (take_fields(settings, kind) for kind in (Network, Cut, Cleanup))
+    network, cut, cleanup = take_fields(settings, Network), take_fields(settings, Cut), take_fields(settings, Cleanup)
     resampling, steps = take_fields(settings, Resampling), take_fields(settings, Steps)
     preparation, engine = split_options(cast("Options", settings))
     gene_sets = [gene_sets] if is_location(gene_sets) or isinstance(gene_sets, Mapping) else list(gene_sets)
@@ -83,7 +82,7 @@ def find_modules(
         drawn = draw_resamples(resamples, dataset.table.columns, resampling.resample_share, rng) if resamples else []
         parameters = {"power": power, "resamples": len(drawn), "seed": steps.seed}
         for part in (network, cut, cleanup, *([resampling] if drawn else [])):
-            parameters |= dataclasses.asdict(part)
+            parameters |= vars(part)
 
         home = None if folder or cache else Scratch(parent)
         store = None if cache else (folder or cast("Scratch", home)).path / _TOM

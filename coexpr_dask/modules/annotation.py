@@ -87,7 +87,9 @@ def read_gene_sets(source: Any, genes: Collection[str], renaming: Renaming) -> G
         name, listed = table.name, ((row.cells[0], row.cells[2:]) for row in table.rows() if not row.is_comment)
     else:
         listed = source.items()
-    known, sets, seen = set(genes), {}, []
+    known = set(genes)
+    sets: dict[str, set[str]] = {}
+    seen: list[str] = []
     for term, members in listed:
         seen += members[:1] if isinstance(members, list) else []
         if inside := known.intersection(renaming(trim(map(str, members)))):

@@ -36,7 +36,7 @@ def correlate(values: Values, others: Values, network: Network = PEARSON) -> Val
     dtype = np.float32 if measure.has_gaps else np.float64
     out = np.empty((len(values), len(others)), dtype)
     if out.size:
-        measure.unit_tile(*(measure.unit_vectors(one).astype(dtype) for one in (values, others)), out)
+        measure.unit_tile(measure.unit_vectors(values).astype(dtype), measure.unit_vectors(others).astype(dtype), out)
     return np.nan_to_num(out).clip(-1, 1).astype(np.float64)
 
 

@@ -69,7 +69,7 @@ def load_dataset(data: Any, preparation: Preparation, steps: Steps, engine: Engi
         )
     left_out = prepared.left_out | {"too sparse or flat in the samples kept": pd.Index(prepared.genes)[~genes].tolist()}
     transform = "log2, by size factors" if steps.size_factors else prepared.transform
-    facts = {"source": expression.name, "input_digest": expression.digest, "transform": transform}
+    facts: dict[str, Any] = {"source": expression.name, "input_digest": expression.digest, "transform": transform}
     facts["preparation"] = prepared.settings | {name: value for name, value in vars(steps).items() if value}
     return Dataset(table, expression.genes, {why: names for why, names in left_out.items() if names}, dropped, facts)
 

@@ -168,7 +168,7 @@ class Search:
     def _individual(self) -> pd.Series:
         table = self.dataset.table
         power = self._power(table, [np.arange(table.shape[1])])[0]
-        side = tom_tile_side(*table.shape, self.engine)
+        side = tom_tile_side(len(table), table.shape[1], self.engine)
         temporary = _Temporary(self, self._key("individual", power), table.to_numpy(), power, side, " all samples")
         labels = temporary.labels()
         temporary.discard()
@@ -215,7 +215,7 @@ class Search:
         key = self._key(power, identity)
         path = self.store or cache_path(self.cache or self.scratch, key)
         existing = Store.reusable(path, KIND, key, self.engine, overwrite=self.overwrite)
-        side = tom_tile_side(*table.shape, self.engine, layers)
+        side = tom_tile_side(len(table), table.shape[1], self.engine, layers)
         if existing and existing.finished:
             log.info("Reusing %s", path)
         self.require_room(path, toms)

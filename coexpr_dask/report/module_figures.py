@@ -45,7 +45,9 @@ def plot_dendrogram(modules: Modules, ax: Axes | None = None) -> Axes:
     ys = np.column_stack([feet[:, 0], heights, heights, feet[:, 1]])
     ax = labelled_axes(ax, "", "1 − TOM")
     ax.add_collection(
-        LineCollection(np.dstack([x[children[:, [0, 0, 1, 1]]], ys]), colors="#333", linewidths=0.2, rasterized=True)
+        LineCollection(
+            list(np.dstack([x[children[:, [0, 0, 1, 1]]], ys])), colors="#333", linewidths=0.2, rasterized=True
+        )
     )
     genes = modules.genes.set_index("gene").loc[modules.stages.index]
     bars = {"cut": modules.stages["cut"], "modules": genes["module"]}
