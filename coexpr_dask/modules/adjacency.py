@@ -16,6 +16,7 @@ from coexpr_dask.similarity.correlation import Bicor, Pearson, Product, Spearman
 
 Values = NDArray[np.float64]
 _NEGLIGIBLE = 1e-18  # the product of two such is still a normal float32; denormals are very slow
+STRIP_ROWS = 256  # so that correlations are raised to the power while they are in cache
 _SIGNED, _HYBRID, _UNSIGNED = range(3)
 
 
@@ -52,12 +53,14 @@ class Adjacency:
     def tile(self, rows: NDArray[Any], columns: NDArray[Any], offset: int, power: float) -> NDArray[Any]:
         """Return the adjacency between two blocks of vectors. Row i and column i + ``offset`` are one gene."""
         out = np.empty((len(rows), len(columns)), rows.dtype)
-        self.measure.unit_tile(rows, columns, out)
         kind = {"signed": _SIGNED, "hybrid": _HYBRID, "unsigned": _UNSIGNED}[self.network.network_type]
         whole = power == math.floor(power)
-        _to_adjacency(out, kind, int(power) if whole else 1, _NEGLIGIBLE ** (1 / power), self.keeps_sign)
-        if not whole:
-            np.copysign(np.abs(out) ** out.dtype.type(power), out, out=out)
+        for some in spans(len(rows), STRIP_ROWS):
+            strip = out[some]
+            self.measure.unit_tile(rows[some], columns, strip)
+            _to_adjacency(strip, kind, int(power) if whole else 1, _NEGLIGIBLE ** (1 / power), self.keeps_sign)
+            if not whole:
+                np.copysign(np.abs(strip) ** strip.dtype.type(power), strip, out=strip)
         own = np.arange(max(0, -offset), min(len(rows), len(columns) - offset))
         out[own, own + offset] = 0
         return out

@@ -1,5 +1,6 @@
 """The topological overlap matrix, tile by tile. It is stored as T, since float32 would tie most values of 1 - T."""
 
+import heapq
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -17,32 +18,40 @@ from coexpr_dask.blocks.matrix import Tile, TiledMatrix
 from coexpr_dask.blocks.plan import spans
 from coexpr_dask.blocks.store import Store, claim
 from coexpr_dask.blocks.tiles import transposed
-from coexpr_dask.modules.adjacency import Adjacency
+from coexpr_dask.modules.adjacency import STRIP_ROWS, Adjacency
 from coexpr_dask.similarity.network import DIMENSIONS, KIND, draft_similarity
 from coexpr_dask.similarity.tasks import write_mirrored
 
 Floats = NDArray[np.float32]
-_GENES_AT_ONCE = 1024  # of the inner sum
-_LARGEST_TILE = 4096
-_TILES_PER_THREAD = 4
+_GENES_AT_ONCE = 2048  # of the inner sum
+_LARGEST_TILE = 5120
+_DIAGONAL_COST = 0.6  # of a tile on the diagonal, beside a full one
 
 
 def tom_task_bytes(side: int, n_samples: int, layers: int = 0) -> int:
-    """``layers`` is the number of values that a quantile keeps for each pair. Gaps need six more panels."""
-    return 4 * side * ((3 + layers) * side + 9 * _GENES_AT_ONCE + 8 * n_samples)
+    """Three tiles and the ``layers`` that a quantile keeps, three panels, vectors, and the sums that gaps need."""
+    strips = 8 * STRIP_ROWS * max(side, _GENES_AT_ONCE) + 4 * _GENES_AT_ONCE * n_samples
+    return 4 * (side * ((3 + layers) * side + 3 * _GENES_AT_ONCE + 6 * n_samples) + strips)
 
 
 def tom_tile_side(n: int, n_samples: int, engine: Engine, layers: int = 0) -> int:
-    """Rebuilding adjacency costs less beside the product the larger the tile, so take as few as keep threads busy."""
+    """Take the tiling that is done soonest: large tiles rebuild less adjacency, but may leave threads idle."""
     if engine.block_size:
         return min(n, engine.block_size)
     plan = engine.plan
-    blocks = max(
-        math.ceil(n / _LARGEST_TILE), min(n // 512, math.ceil(math.sqrt(2 * _TILES_PER_THREAD * plan.threads)))
-    )
-    while (side := math.ceil(n / blocks)) > 256 and tom_task_bytes(side, n_samples, layers) * plan.threads > plan.pool:
-        blocks += 1
-    return side
+    fewest = math.ceil(n / _LARGEST_TILE)
+    while n / fewest > 256 and tom_task_bytes(math.ceil(n / fewest), n_samples, layers) * plan.threads > plan.pool:
+        fewest += 1
+
+    def duration(blocks: int) -> float:
+        loads = [0.0] * plan.threads
+        for cost in [1.0] * math.comb(blocks, 2) + [_DIAGONAL_COST] * blocks:
+            heapq.heapreplace(loads, loads[0] + cost)
+        side = n / blocks
+        return max(loads) * side * (side + 3 * n_samples + 100)
+
+    most = max(fewest, min(n // 256, fewest + 3 * math.isqrt(plan.threads)))
+    return math.ceil(n / min(range(fewest, most + 1), key=duration))
 
 
 @contextmanager
@@ -122,26 +131,29 @@ def _tom_tile(adjacency: Adjacency, power: float, rows: slice, columns: slice) -
     for inner in spans(vectors.shape[0], _GENES_AT_ONCE):
         others = vectors.read(inner)
         panels = [adjacency.tile(own, others, genes.start - inner.start, power) for genes, own in sides]
-        for total, panel in zip(k, panels, strict=True):
-            total += (np.abs(panel) if adjacency.keeps_sign else panel).sum(axis=1)
+        for side, total in enumerate(k):
+            total += (np.abs(panels[side]) if adjacency.keeps_sign else panels[side]).sum(axis=1)
         if rows == columns:
             _add_upper_half(shared, panels[0])
         else:
             shared += np.matmul(panels[0], panels[1].T, out=term)
-    del term, panels
-    for strip in spans(len(shared), _GENES_AT_ONCE):
+        del panels
+    del term
+    for strip in spans(len(shared), STRIP_ROWS):
         direct = adjacency.tile(sides[0][1][strip], sides[-1][1], rows.start + strip.start - columns.start, power)
         _overlap(shared[strip], direct, k[0][strip], k[-1], adjacency.network.tom_denom == "mean")
     if rows == columns:
-        shared = np.triu(shared, 1)
-        shared += transposed(shared)
+        for strip in spans(len(shared), STRIP_ROWS):
+            corner = np.triu(shared[strip, strip], 1)
+            shared[strip, strip] = corner + corner.T
+            shared[strip.stop :, strip] = transposed(shared[strip, strip.stop :])
         np.fill_diagonal(shared, 1)
     return shared
 
 
 def _add_upper_half(shared: Floats, panel: Floats) -> None:
     """NumPy's symmetric product spends what it saves on mirroring its result, so go by strips."""
-    for strip in spans(len(panel), 512):
+    for strip in spans(len(panel), STRIP_ROWS):
         shared[strip, strip.start :] += panel[strip] @ panel[strip.start :].T
 
 
