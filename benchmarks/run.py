@@ -163,6 +163,7 @@ def modules(bench: Bench) -> None:
 def consensus(bench: Bench) -> None:
     ten = "bare product × 10", python("bare_symmetric_product", round(16_769 * 10 ** (1 / 3)))
     show("consensus of 10, 16,769 genes", find_modules(bench, 16_769, "--resamples", 10, "--no-bootstrap")[1], ten)
+    show("the same, with bootstraps and the individual run", find_modules(bench, 16_769, "--resamples", 10)[1], ten)
 
 
 SUITES = {"main": main_job, "genome": genome, "large": large, "measures": measures, "readers": readers}

@@ -168,6 +168,7 @@ def test_the_fallback_power_is_announced(caplog):
         (EXPRESSION.iloc[:3], {}, "4 of each"),
         (EXPRESSION.iloc[:, :5], {"resamples": 10}, "5 samples give 10 of 3"),
         (EXPRESSION, {"traits": pd.DataFrame({"sample": ["a", "b"], "age": [1, 2]})}, "names no sample"),
+        (EXPRESSION, {"traits": pd.DataFrame({"mass": ["1,250", "980"] * 30}, EXPRESSION.columns)}, "holds 1,250"),
         (EXPRESSION, {"gene_sets": {"set": ["TP53"]}}, "TP53"),
         (EXPRESSION, {"size_factors": True}, "need counts"),
         (EXPRESSION, {"batch": "run"}, "--sample-sheet"),

@@ -77,10 +77,9 @@ class Cluster:
                 version = "none"
             return dask_worker.state.nthreads, dask_worker.memory_manager.memory_limit, version
 
-        workers: dict[str, Any] = {}
-        while not workers:
-            self.run("start", int, [0], lambda *_: None)  # a task makes an adaptive cluster grow
-            workers = self.client.run(describe, on_error="ignore")
+        self.run("start", int, [0], lambda *_: None)  # a task makes an adaptive cluster grow
+        if not (workers := self.client.run(describe, on_error="ignore")):
+            raise ResourceError("No worker answered. Check that they are up, with this Python and this Dask.")
         shares = []
         for address, (threads, limit, version) in workers.items():
             if version != __version__:

@@ -55,7 +55,8 @@ def sample_groups(sheet: pd.DataFrame, column: str) -> pd.Series:
 def read_sheet(source: Any, matrix_name: str, samples: Sequence[str]) -> pd.DataFrame:
     """Index the sheet by the column that names the most samples of the matrix."""
     if isinstance(source, pd.DataFrame):
-        name, frame = "the sample sheet", source.reset_index(allow_duplicates=True).astype(object)
+        row_numbers = source.index.name is None and pd.api.types.is_integer_dtype(source.index)
+        name, frame = "the sample sheet", source.reset_index(drop=row_numbers, allow_duplicates=True).astype(object)
         frame = frame.where(frame.notna(), "").astype(str).apply(trim).rename(columns=str)
     else:
         table = Table(source)

@@ -29,25 +29,31 @@ def read_traits(source: Any, samples: Sequence[str]) -> pd.DataFrame:
         log.warning("%d samples have no traits: %s", len(absent), examples(absent))
     traits, unusable = {}, []
     for name, cells in sheet.items():
-        if cells.tolist() == sheet.index.tolist():
+        if not name or cells.tolist() == sheet.index.tolist():  # row numbers, or the sample names
             continue
         given = cells[~cells.isin(MISSING - {"None", "null"})]  # a control group is often called None
         words = [cell for cell in given if not is_number(cell) and cell not in MISSING]
         if not words:
-            marks = number_format(given, None) or (".", False)
-            given = given.map(lambda cell, marks=marks: parse_number(cell, *marks)).astype(float).dropna()
+            given = _numbers(name, given)
         elif 2 * len(words) < len(given) and given.nunique() > len(given) / 2:
             raise InputError(f"Trait {name} is numeric but for {examples(words)}. Mend that, or write NA for a gap.")
         if given.nunique() < 2 or len(given) < 3 or (words and given.is_unique):
             unusable.append(name)
         else:
             traits[name] = given
-    traits.pop("index", None)  # a DataFrame's row numbers
     if not traits:
         raise InputError("The trait table has no column that varies between samples and repeats or is numeric.")
     if unusable:
         log.warning("Traits that are constant, or differ for every sample, were not tested: %s", examples(unusable))
     return pd.DataFrame(traits)
+
+
+def _numbers(name: str, cells: pd.Series) -> pd.Series:
+    marks = number_format(cells, None) or (".", False)
+    numbers = [parse_number(cell, *marks) for cell in cells]
+    if unclear := [cell for cell, number in zip(cells, numbers, strict=True) if number is None or np.isinf(number)]:
+        raise InputError(f"Trait {name} holds {examples(unclear)}. Write finite numbers, with a decimal point.")
+    return pd.Series(numbers, cells.index, float).dropna()
 
 
 def module_traits(eigengenes: pd.DataFrame, traits: Any) -> pd.DataFrame:

@@ -45,17 +45,20 @@ def exponent(levels: Sequence[float]) -> float:
 class RunningMinimum:
     """A store's matrix, rewritten in place. Taking a minimum twice does no harm, so any step may be repeated."""
 
-    def __init__(self, store: Store, matrix: TiledMatrix, engine: Engine) -> None:
+    def __init__(self, store: Store, matrix: TiledMatrix, n_sets: int, engine: Engine) -> None:
         self._store, self._matrix, self._engine = store, matrix, engine
-        if not store.finished and store.attrs.get("resamples_done") and faulty_tiles(matrix, engine):
-            store.update(resamples_done=0)
+        self._n_sets = n_sets
+        if not store.finished and (done := store.attrs.get("resamples_done")):
+            faults = faulty_tiles(matrix, engine)
+            if any(done == n_sets or row <= column for row, column in faults):
+                store.update(resamples_done=0)
 
     def lacks(self, number: int) -> bool:
         return not self._store.finished and number >= self._store.attrs.get("resamples_done", 0)
 
     def fold(self, number: int, tom: TiledMatrix, power: float, label: str) -> None:
         tiles = [tile for tile in tom.tiles() if tile[0] <= tile[1]]
-        task = _Fold(tom, power, self._matrix, number == 0)
+        task = _Fold(tom, power, self._matrix, number == 0, number == self._n_sets - 1)
         self._engine.run(f"minimum{label}", task, tiles, task_bytes=4 * tom.tile_bytes)
         self._store.update(resamples_done=number + 1)
 
@@ -66,12 +69,13 @@ class _Fold:
     power: float
     minimum: TiledMatrix
     first: bool
+    last: bool  # only then are the tiles below the diagonal written
 
     def __call__(self, tile: Tile) -> None:
         values = calibrated(self.tom.read_tile(*tile), self.power)
         if not self.first:
             np.minimum(values, self.minimum.read_tile(*tile), out=values)
-        write_mirrored(self.minimum, *tile, values)
+        write_mirrored(self.minimum, *tile, values, self.last)
 
 
 def _read_cells(tom: TiledMatrix, cells: Cells) -> NDArray[np.float32]:

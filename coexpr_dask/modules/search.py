@@ -134,13 +134,15 @@ class Search:
         )
         layers = quantile_layers(len(resamples), quantile) if quantile else 0
         with self._open(table, power, identity, toms=2, layers=layers) as (store, matrix):
-            minimum = RunningMinimum(store, matrix, self.engine)
+            minimum = RunningMinimum(store, matrix, len(resamples), self.engine)
             levels: list[float] = []
             cuts = []
             for number, samples in enumerate(resamples):
                 label = f" {number + 1}/{len(resamples)}"
                 subject = self._key("tom", table.index.tolist(), samples.tolist(), power)
-                temporary = _Temporary(self, subject, values[:, samples], power, matrix.tile[0], label)
+                temporary = _Temporary(
+                    self, subject, values[:, samples], power, matrix.tile[0], label, settings.bootstrap
+                )
                 if settings.calibrate:
                     levels.append(temporary.level(pairs, identity["calibration"]))
                 if not quantile and minimum.lacks(number):
@@ -232,18 +234,21 @@ class Search:
             path, key, table.index.tolist(), side, self.engine, self.overwrite, attrs | {"n_samples": table.shape[1]}
         )
 
-    def fill(self, matrix: TiledMatrix, values: Values, power: float, label: str = "") -> None:
+    def fill(self, matrix: TiledMatrix, values: Values, power: float, label: str = "", mirror: bool = True) -> None:
         with Scratch(self.scratch) as place:
-            fill_tom(matrix, [Adjacency.store(self.network, values, place)], power, self.engine, label)
+            fill_tom(matrix, [Adjacency.store(self.network, values, place)], power, self.engine, label, mirror=mirror)
 
 
 class _Temporary:
     """The TOM of one set of samples. It is built only if something is asked of it that is not remembered."""
 
-    def __init__(self, search: Search, key: str, values: Values, power: float, side: int, label: str) -> None:
+    def __init__(
+        self, search: Search, key: str, values: Values, power: float, side: int, label: str, mirror: bool = True
+    ) -> None:
         self._search, self._key, self._values, self._power, self._label = search, key, values, power, label
         shape = len(values), len(values)
         self._matrix = TiledMatrix(search.notes / f"tom-{key}-{side}", shape, (side, side), np.dtype(np.float32), key)
+        self._mirror = mirror  # clustering reads whole rows; the consensus needs only the upper tiles
         self._built = False
 
     def tom(self) -> TiledMatrix:
@@ -252,7 +257,7 @@ class _Temporary:
             for name in contents(notes):  # one that a killed run with other settings left
                 if name.startswith("tom-") and name != self._matrix.path.name:
                     remove_folder(notes / name)
-            self._search.fill(self._matrix.create(), self._values, self._power, self._label)
+            self._search.fill(self._matrix.create(), self._values, self._power, self._label, self._mirror)
             self._built = True
         return self._matrix
 

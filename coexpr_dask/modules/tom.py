@@ -81,11 +81,12 @@ def fill_tom(
     label: str = "",
     exponents: Sequence[float] = (1.0,),
     quantile: float = 0.0,
+    mirror: bool = True,
 ) -> None:
     """Write the tiles that are not there yet: one set's TOM, or a quantile over several sets' calibrated ones."""
-    todo = {(min(tile), max(tile)) for tile in faulty_tiles(matrix, engine)}
+    todo = {(min(tile), max(tile)) for tile in faulty_tiles(matrix, engine) if mirror or tile[0] <= tile[1]}
     halves_last = sorted(todo, key=lambda tile: (tile[0] == tile[1], tile))
-    task = _WriteTom(sets, power, exponents, quantile, matrix)
+    task = _WriteTom(sets, power, exponents, quantile, matrix, mirror)
     task_bytes = tom_task_bytes(matrix.tile[0], sets[0].vectors.shape[1], quantile_layers(len(sets), quantile))
     engine.run(f"tom{label}", task, halves_last, task_bytes=task_bytes)
 
@@ -105,6 +106,7 @@ class _WriteTom:
     exponents: Sequence[float]
     quantile: float
     matrix: TiledMatrix
+    mirror: bool  # whether the tiles below the diagonal are wanted too
 
     def __call__(self, tile: Tile) -> None:
         rows, columns = self.matrix.span(0, tile[0]), self.matrix.span(1, tile[1])
@@ -119,7 +121,7 @@ class _WriteTom:
         result = smallest[int(below)]
         if share:
             result += np.float32(share) * (smallest[-1] - result)
-        write_mirrored(self.matrix, *tile, result)
+        write_mirrored(self.matrix, *tile, result, self.mirror)
 
 
 def _tom_tile(adjacency: Adjacency, power: float, rows: slice, columns: slice) -> Floats:

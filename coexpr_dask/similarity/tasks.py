@@ -113,7 +113,9 @@ class JoinScores:
             self.scores.delete_tile(column, row)
 
 
-def write_mirrored(matrix: TiledMatrix, row: int, column: int, values: NDArray[np.generic]) -> None:
+def write_mirrored(
+    matrix: TiledMatrix, row: int, column: int, values: NDArray[np.generic], mirror: bool = True
+) -> None:
     matrix.write_tile(row, column, values)
-    if row != column:
+    if mirror and row != column:
         matrix.write_tile(column, row, transposed(values))
