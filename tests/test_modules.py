@@ -221,7 +221,7 @@ def test_changing_the_cut_or_the_merge_reuses_the_tom(cli):
         assert list(json.loads(Path("out/run.json").read_text())["timings"]) == ["check chunks", "tree", "total"]
 
 
-@pytest.mark.parametrize(("place", "calls"), [("/c/3/3", 3), ("tom.zarr/similarity/c", 22)])
+@pytest.mark.parametrize(("place", "calls"), [("/c/3/3", 3), ("tom.zarr/similarity/c", 15)])
 def test_a_consensus_resumes_after_a_kill(cli, place, calls):
     EXPRESSION.to_csv("expr.csv")
     command = "modules", "expr.csv", "--power", 8, "--resamples", 3, "--block-size", 150, "--no-report", "--out"
