@@ -138,3 +138,8 @@ def test_rows_that_come_to_share_an_id_are_combined():
 def test_an_id_map_must_not_be_ambiguous():
     with pytest.raises(cx.InputError, match="a maps to both x and y"):
         cx.read_expression(LOG, id_map=pd.DataFrame([["a", "x"], ["a", "y"]]))
+
+
+def test_an_id_map_with_its_columns_the_wrong_way_round_is_refused():
+    with pytest.raises(cx.InputError, match="Old ids come first"):
+        cx.read_expression(LOG, id_map={"new": "AVP1G00010"})

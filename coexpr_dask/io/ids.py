@@ -35,6 +35,9 @@ class Renaming:
         bare = (strip_suffix(self.mapping[gene]) if gene in self.mapping else self._bare(gene) for gene in genes)
         return list(bare)
 
+    def maps_any(self, genes: Iterable[str]) -> bool:
+        return any(gene in self.mapping or (self.strip and strip_suffix(gene) in self.mapping) for gene in genes)
+
     def _bare(self, gene: str) -> str:
         gene = strip_suffix(gene)
         return strip_suffix(self.mapping[gene]) if gene in self.mapping else gene

@@ -15,7 +15,7 @@ from coexpr_dask.blocks.locations import PathLike, is_location, locate
 from coexpr_dask.blocks.plan import MemoryPlan, spans
 from coexpr_dask.blocks.scratch import Scratch
 from coexpr_dask.blocks.store import Store, claim
-from coexpr_dask.errors import examples
+from coexpr_dask.errors import InputError, examples
 from coexpr_dask.io import expression_objects
 from coexpr_dask.io.expression import KIND, Expression, write_expression
 from coexpr_dask.io.expression_file import read_table
@@ -67,6 +67,11 @@ def load(data: Any, preparation: Preparation, plan: MemoryPlan, scratch: Path) -
     if preparation.transpose:
         expression = transpose(expression, preparation, scratch)
     renaming = Renaming(preparation.strip_suffix, read_id_map(preparation.id_map))
+    if preparation.id_map is not None and not renaming.maps_any(expression.genes):
+        raise InputError(
+            f"No id of {expression.name} ({examples(expression.genes)}) is in the id map's first column "
+            f"({examples(renaming.mapping)}). Old ids come first, and new ones second."
+        )
     return rename(expression, renaming, preparation, plan, scratch)
 
 
