@@ -66,10 +66,8 @@ class Modules:
         assigned = self.genes["module"][self.genes["module"] > 0]
         if assigned.empty:
             return f"No modules were found among {len(self.kme):,} genes, at power {self.power:g}."
-        return (
-            f"{assigned.nunique()} modules hold {len(assigned):,} of {len(self.genes):,} genes, "
-            f"at power {self.power:g}."
-        )
+        modules = "1 module holds" if assigned.nunique() == 1 else f"{assigned.nunique()} modules hold"
+        return f"{modules} {len(assigned):,} of {len(self.genes):,} genes, at power {self.power:g}."
 
 
 @cache
