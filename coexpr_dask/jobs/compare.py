@@ -12,7 +12,7 @@ import xxhash
 
 from coexpr_dask.blocks.engine import Engine
 from coexpr_dask.blocks.files import remove_folder
-from coexpr_dask.blocks.locations import PathLike, is_remote, locate, paths_among
+from coexpr_dask.blocks.locations import PathLike, locate, paths_among, working_place
 from coexpr_dask.blocks.plan import PROCESS_BYTES, require_disk
 from coexpr_dask.blocks.scratch import Scratch
 from coexpr_dask.blocks.store import content_key
@@ -92,8 +92,7 @@ def open_job(
     with ExitStack() as stack:
         folder = None if out is None else stack.enter_context(OutputFolder.open(out, inputs, overwrite=overwrite))
         cache = None if cache_dir is None else locate(cache_dir)
-        # Workers that are given a bucket may share no disk, so their scratch goes there too.
-        beside = cache if is_remote(cache) or not folder else folder.path
+        beside = working_place(folder.path if folder else None, cache)
         scratch = stack.enter_context(Scratch(engine.scratch_parent(beside)))
         species, tables = load_species(sources, orthologs, species_names, preparations, engine, scratch)
         job = Job(species, tables, _choose_method(species, asked), scoring, engine, scratch, folder, record)

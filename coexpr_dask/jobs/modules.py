@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from coexpr_dask.blocks.engine import Engine
-from coexpr_dask.blocks.locations import PathLike, is_location, is_remote, locate, paths_among
+from coexpr_dask.blocks.locations import PathLike, is_location, locate, paths_among, working_place
 from coexpr_dask.blocks.locks import locked
 from coexpr_dask.blocks.scratch import Scratch
 from coexpr_dask.blocks.store import content_key
@@ -74,7 +74,8 @@ def find_modules(
     with ExitStack() as stack:
         folder = None if out is None else stack.enter_context(OutputFolder.open(out, inputs, overwrite=overwrite))
         cache = None if cache_dir is None else locate(cache_dir)
-        parent = engine.scratch_parent(cache if is_remote(cache) or not folder else folder.path)
+        beside = working_place(folder.path if folder else None, cache)
+        parent = engine.scratch_parent(beside)
         scratch = stack.enter_context(Scratch(parent))
         dataset = load_dataset(expression, preparation, steps, engine, scratch)
         extras = _Extras(dataset, preparation, traits, gene_sets, conservation)
@@ -86,7 +87,7 @@ def find_modules(
 
         home = None if folder or cache else Scratch(parent)
         store = None if cache else (folder or cast("Scratch", home)).path / _TOM
-        notes = (cache if is_remote(cache) or not folder else folder.path) or scratch
+        notes = beside or scratch
         search = Search(dataset, network, cut, cleanup, power, engine, scratch, notes / _NOTES, store, cache, overwrite)
         tables = _table_names(power is None, bool(drawn) and resampling.bootstrap, extras)
         if folder:
@@ -145,9 +146,8 @@ def calculate_tom(
     with _dataset(expression, settings, path.parent if path else cache) as (dataset, engine, scratch):
         home = None if path or cache else Scratch(scratch.parent)
         path = home.path / _TOM if home else path
-        tom = Search(dataset, network, Cut(), Cleanup(), power, engine, scratch, scratch, path, cache, overwrite).tom()[
-            0
-        ]
+        search = Search(dataset, network, Cut(), Cleanup(), power, engine, scratch, scratch, path, cache, overwrite)
+        tom = search.tom()[0]
     tom.scratch = home
     return tom
 

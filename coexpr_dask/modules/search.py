@@ -1,7 +1,6 @@
 """One search for modules: in all samples, or as the consensus of resamples."""
 
 import dataclasses
-import logging
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -34,8 +33,6 @@ from coexpr_dask.modules.tom import fill_tom, quantile_layers, tom_store, tom_ta
 from coexpr_dask.modules.tree_cut import Labels
 from coexpr_dask.similarity.cache import cache_path
 from coexpr_dask.similarity.network import KIND, Similarity
-
-log = logging.getLogger(__name__)
 
 _CALIBRATION_PAIRS = 19_999
 
@@ -216,10 +213,8 @@ class Search:
     def _open(self, table: pd.DataFrame, power: float, identity: dict[str, Any], *, toms: int, layers: int = 0) -> Any:
         key = self._key(power, identity)
         path = self.store or cache_path(self.cache or self.scratch, key)
-        existing = Store.reusable(path, KIND, key, self.engine, overwrite=self.overwrite)
+        Store.ours_at(path, KIND)  # refuse before leaving a lock beside someone else's files
         side = tom_tile_side(len(table), table.shape[1], self.engine, layers)
-        if existing and existing.finished:
-            log.info("Reusing %s", path)
         self.require_room(path, toms)
         attrs = {name: value for name, value in self.dataset.facts.items() if name != "source"}
         attrs |= {

@@ -1,6 +1,7 @@
 """The topological overlap matrix, tile by tile. It is stored as T, since float32 would tie most values of 1 - T."""
 
 import heapq
+import logging
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -21,6 +22,8 @@ from coexpr_dask.blocks.tiles import transposed
 from coexpr_dask.modules.adjacency import STRIP_ROWS, Adjacency
 from coexpr_dask.similarity.network import DIMENSIONS, KIND, draft_similarity
 from coexpr_dask.similarity.tasks import write_mirrored
+
+log = logging.getLogger(__name__)
 
 Floats = NDArray[np.float32]
 _GENES_AT_ONCE = 2048  # of the inner sum
@@ -65,6 +68,8 @@ def tom_store(
             fixed = {"method": "tom", "normalisation": "none", "dtype": "float32", "keep_ranks": False}
             store = draft_similarity(path, genes, key=key, block_size=side, value_range=None, **fixed, **attrs)
             store.move_to(path)
+        elif store.finished:
+            log.info("Reusing %s", path)
         side = store.attrs["block_size"]
         matrix = store.new_matrix("similarity", (len(genes), len(genes)), (side, side), np.float32)
         yield store, matrix if store.finished else matrix.create()
