@@ -43,5 +43,5 @@ def cli(*arguments: object) -> Run:
 
 
 def python(program: str, *arguments: object) -> Run:
-    """Run a function of programs.py in a process of its own."""
-    return run(sys.executable, HERE / "programs.py", program, *arguments)
+    """Run a function of programs/ in a process of its own."""
+    return run(sys.executable, HERE / "programs", program, *arguments)

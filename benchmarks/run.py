@@ -5,6 +5,7 @@ Rows are printed as Markdown. R coexpr and R WGCNA are timed where an Rscript on
 
 import argparse
 import functools
+import json
 import os
 import shutil
 import subprocess
@@ -166,8 +167,43 @@ def consensus(bench: Bench) -> None:
     show("the same, with bootstraps and the individual run", find_modules(bench, 16_769, "--resamples", 10)[1], ten)
 
 
+def conditions(bench: Bench, genes: int, samples: int, zeros: float = 0, gaps: float = 0) -> Path:
+    folder = bench.work / f"conditions_{genes}_{samples}_{zeros}_{gaps}"
+    if not folder.exists():
+        python("simulate_conditions", folder, genes, samples, zeros, gaps)
+    return folder
+
+
+def differential(bench: Bench) -> None:
+    def call(folder: Path, method: str, **settings: object) -> Run:
+        return python("differential", folder, method, json.dumps(settings))
+
+    def command(folder: Path, method: str) -> Run:
+        files = folder / "cond1.tsv", folder / "cond2.tsv"
+        return bench.median(lambda: cli("diff", *method.split(), *files, "--out", bench.out), 1)
+
+    folder = conditions(bench, 2000, 112)
+    plain = "NumPy z-test", python("ztest_in_memory", folder)
+    for method in ("ztest", "dgca", "magic", "discordant", "codc", "moda"):
+        show(f"{method}, 2,000 genes, one thread", call(folder, method, n_cores=1), plain, calls_alone=True)
+        show("the same, CLI", command(folder, method))
+    folder = conditions(bench, 10_000, 100)
+    usual = call(folder, "ztest")
+    show("ztest, 10,000 genes", usual, ("NumPy", python("ztest_in_memory", folder)), calls_alone=True)
+    for case, shape in {
+        "6 samples": (6,),
+        "1,000": (1000,),
+        "60% zeros": (100, 0.6),
+        "5% gaps": (100, 0, 0.05),
+    }.items():
+        show(f"the same, {case}", call(conditions(bench, 10_000, *shape), "ztest"), ("usual", usual), calls_alone=True)
+    bare = "bare products", python("bare_correlations", 40_000, 100)
+    for method in ("ztest", "ztest --cor-method pearson", "dgca", "magic", "discordant", "codc", "moda"):
+        show(f"`diff {method}`, 40,000 genes", command(conditions(bench, 40_000, 100), method), bare)
+
+
 SUITES = {"main": main_job, "genome": genome, "large": large, "measures": measures, "readers": readers}
-SUITES |= {"modules": modules, "consensus": consensus}
+SUITES |= {"modules": modules, "consensus": consensus, "differential": differential}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -7,7 +7,9 @@ from coexpr_dask._version import __version__
 
 _HOMES = {
     "errors": "CoexprError InputError StoreError DamagedStoreError ResourceError",
-    "simulate": "simulate_species simulate_modules",
+    "simulate.species": "simulate_species",
+    "simulate.modules": "simulate_modules",
+    "simulate.conditions": "simulate_conditions",
     "io.ingest": "ingest read_expression",
     "io.expression": "Expression",
     "io.orthologs": "read_orthologs",
@@ -28,6 +30,9 @@ _HOMES = {
     "report.module_figures": "plot_soft_threshold plot_dendrogram plot_eigengenes plot_module_traits "
     "plot_precision_recall plot_enrichment",
     "jobs.modules": "find_modules prepare_expression pick_soft_threshold calculate_tom",
+    "differential.result": "Differences",
+    "report.differential_figures": "plot_correlations plot_classes plot_rewired plot_gene_pair plot_cut_heights",
+    "jobs.differential": "compare_conditions diff_ztest diff_dgca diff_magic diff_discordant diff_codc diff_moda",
     "jobs.compare": "compare plan_comparison",
 }
 _HOME_OF = {name: module for module, names in _HOMES.items() for name in names.split()}

@@ -1,9 +1,8 @@
-import os
-from pathlib import Path
-
 import pytest
 from click.testing import CliRunner
+from distributed import Client, LocalCluster
 from hypothesis import HealthCheck, settings
+from support import LOOPBACK
 
 import coexpr_dask as cx
 from coexpr_dask.cli import main
@@ -33,10 +32,13 @@ def cli():
 
 
 @pytest.fixture(scope="session")
-def public_data():
-    if "COEXPR_DASK_PUBLIC_DATA" not in os.environ:
-        pytest.skip("COEXPR_DASK_PUBLIC_DATA is not set")
-    return Path(os.environ["COEXPR_DASK_PUBLIC_DATA"])
+def client():
+    """Two worker processes. A test runs on them inside `with client.as_current()`."""
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, **LOOPBACK) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
 
 
 @pytest.fixture(scope="session")

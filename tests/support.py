@@ -1,16 +1,25 @@
 """Paths and small helpers that tests share."""
 
+import os
 import subprocess
 import sys
 import time
 from pathlib import Path
 
 import pandas as pd
+import pytest
 
 DATA = Path(__file__).parent / "data"
 INPUTS = DATA / "inputs"
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
 GENES = ["gene_sp1", "gene_sp2"]
+
+
+def public(analysis):
+    """Return the folder of an analysis' reference values on real data, which the repository does not hold."""
+    if "COEXPR_DASK_REFERENCE" not in os.environ:
+        pytest.skip("COEXPR_DASK_REFERENCE is not set")
+    return Path(os.environ["COEXPR_DASK_REFERENCE"], analysis, "public")
 
 
 def read_tsv(path, **keywords):

@@ -6,14 +6,19 @@ from pathlib import Path
 
 import pytest
 
+import coexpr_dask as cx
+
 ROOT = Path(__file__).resolve().parent.parent
 
 
-@pytest.mark.parametrize(
-    "page", ["README.md", "docs/conservation.md", "docs/stores.md", "docs/python.md", "docs/modules.md"]
-)
+PAGES = ["conservation", "stores", "python", "modules", "differential"]
+
+
+@pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in PAGES)])
 def test_the_examples_run(page, small, small_files, cli):
     small.sample_sheets[0].to_csv("samples1.tsv", sep="\t", index=False)
+    for name, table in zip(("normal", "tumour"), cx.simulate_conditions(), strict=False):
+        table.to_csv(f"{name}.tsv", sep="\t")
     names, examples = {}, 0
     for language, code in re.findall(r"```(sh|python)\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL):
         if language == "python":

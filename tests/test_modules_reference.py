@@ -1,16 +1,14 @@
 """R WGCNA's numbers and labels."""
 
-import os
 from contextlib import nullcontext
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
-from support import DATA, LOOPBACK, read_tsv
+from support import DATA, LOOPBACK, public, read_tsv
 
 import coexpr_dask as cx
 from coexpr_dask.blocks.engine import Engine
@@ -49,10 +47,8 @@ R_REASSIGNMENT_FAULT = {("public", "bicor"): 1, ("public", "strict"): 30}
 
 class Reference:
     def __init__(self, name):
-        if name == "public" and "COEXPR_DASK_PUBLIC_MODULES" not in os.environ:
-            pytest.skip("COEXPR_DASK_PUBLIC_MODULES is not set")
         self.name = name
-        self.folder = Path(os.environ["COEXPR_DASK_PUBLIC_MODULES"]) if name == "public" else DATA / "modules"
+        self.folder = public("modules") if name == "public" else DATA / "modules"
         self.expression = self.folder / "expr.tsv.gz"
         self.power, self.median_power = (8, 5) if name == "public" else (12, 7)
         self.resamples = self("resamples").groupby("resample")["Sample"].agg(list).tolist()

@@ -16,6 +16,7 @@ NOTEBOOKS = Path(__file__).resolve().parent.parent / "notebooks"
         ("2_cluster", 0, "http://127.0.0.1:"),
         ("3_reusing_networks", 1, "<caption>Similarity store</caption>"),
         ("4_modules", 5, "modules hold"),
+        ("5_two_conditions", 4, "pairs passed"),
     ],
 )
 def test_the_notebook_runs(name, figures, shown):

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from support import DATA, by_pair, read_tsv
+from support import DATA, by_pair, public, read_tsv
 
 import coexpr_dask as cx
 
@@ -54,12 +54,12 @@ def test_simulated(name):
 
 
 @pytest.mark.parametrize("name", ["pcc_mr", "pcc"])
-def test_brachypodium(public_data, name):
-    result = check(public_data / "brachypodium", name, 2e-3)
+def test_brachypodium(name):
+    result = check(public("conservation") / "brachypodium", name, 2e-3)
     assert "constant" in set(result.skipped["reason"])
 
 
-def test_drosophila(public_data):
-    table = check(public_data / "dmel_dvir", "pcc_mr", 2e-3).conservation
+def test_drosophila():
+    table = check(public("conservation") / "dmel_dvir", "pcc_mr", 2e-3).conservation
     assert len(table) == 8419
     assert abs(table["significant"].sum() - 1965) <= 10

@@ -1,9 +1,10 @@
 """The one way in which kernels are compiled."""
 
 from collections.abc import Callable
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 import numba
+from numba.extending import intrinsic
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -18,3 +19,10 @@ def kernel(function: Callable[P, R]) -> Callable[P, R]:
         return numba.njit(nogil=True, error_model="numpy", cache=True)(function)
     except RuntimeError:  # neither the package nor the home folder is writable
         return numba.njit(nogil=True, error_model="numpy")(function)
+
+
+def _popcount_instruction(typing_context: Any, word: Any) -> Any:
+    return numba.int64(numba.uint64), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
+
+
+popcount: Any = intrinsic(_popcount_instruction)

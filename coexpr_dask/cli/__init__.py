@@ -9,14 +9,12 @@ import sys
 import click
 
 from coexpr_dask._version import __version__
-from coexpr_dask.cli import conservation, modules, stores
+from coexpr_dask.cli import conservation, differential, modules, stores
+from coexpr_dask.cli.options import InOrder
 from coexpr_dask.errors import CoexprError
 
 
-class _Commands(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.commands)
-
+class _Commands(InOrder):
     def invoke(self, ctx: click.Context) -> object:
         try:
             return super().invoke(ctx)
@@ -36,7 +34,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[*conservation.COMMANDS, modules.modules, *stores.COMMANDS],
+    commands=[*conservation.COMMANDS, modules.modules, differential.diff, *stores.COMMANDS],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(__version__, prog_name="coexpr-dask")

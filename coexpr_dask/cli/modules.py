@@ -6,11 +6,7 @@ import click
 
 from coexpr_dask import names
 from coexpr_dask.cli import options
-from coexpr_dask.cli.options import choice, say
-
-
-def _number(flag: str, default: float, help_text: str) -> Any:
-    return click.option(flag, type=type(default), help=f"{help_text}  [default: {default}]")
+from coexpr_dask.cli.options import choice, number, say
 
 
 @click.command()
@@ -26,18 +22,18 @@ def _number(flag: str, default: float, help_text: str) -> Any:
 @choice("--tom-type", names.TOM_TYPES, "It matters only for unsigned networks.  [default: signed]")
 @choice("--tom-denom", names.TOM_DENOMINATORS, "Of the two genes' connectivities.  [default: min]")
 @choice("--cor-method", names.MODULE_COR_METHODS, "The correlation.  [default: pearson]")
-@_number("--max-p-outliers", 1.0, "For bicor: the share of samples on each side that may be outliers.")
-@_number("--min-module-size", 30, "Genes.")
-@_number("--deep-split", 2, "From 0 to 4; higher gives more, smaller modules.")
-@_number("--detect-cut-height", 0.995, "The top of the tree that is searched.")
+@number("--max-p-outliers", 1.0, "For bicor: the share of samples on each side that may be outliers.")
+@number("--min-module-size", 30, "Genes.")
+@number("--deep-split", 2, "From 0 to 4; higher gives more, smaller modules.")
+@number("--detect-cut-height", 0.995, "The top of the tree that is searched.")
 @click.option("--pam-stage/--no-pam-stage", default=True, help="Give leftover genes to near modules.  [default: yes]")
 @click.option("--pam-respects-dendro", is_flag=True, help="... but only to modules on their own branch.")
-@_number("--min-core-kme", 0.5, "A module needs a core of genes above this.")
-@_number("--min-kme-to-stay", 0.2, "Weaker genes are trimmed before merging.")
-@_number("--reassign-threshold", 1e-6, "The ratio of p-values at which a gene changes module.")
-@_number("--merge-cut-height", 0.25, "Modules merge up to this distance between eigengenes.")
-@_number("--resample-share", 0.66, "Of the samples, in each resample.")
-@_number("--consensus-quantile", 0.0, "Over the resamples; 0 is the minimum.")
+@number("--min-core-kme", 0.5, "A module needs a core of genes above this.")
+@number("--min-kme-to-stay", 0.2, "Weaker genes are trimmed before merging.")
+@number("--reassign-threshold", 1e-6, "The ratio of p-values at which a gene changes module.")
+@number("--merge-cut-height", 0.25, "Modules merge up to this distance between eigengenes.")
+@number("--resample-share", 0.66, "Of the samples, in each resample.")
+@number("--consensus-quantile", 0.0, "Over the resamples; 0 is the minimum.")
 @click.option(
     "--calibrate/--no-calibrate", default=True, help="Bring each resample's TOM to one scale.  [default: yes]"
 )

@@ -12,10 +12,14 @@ import click
 from coexpr_dask import names
 
 Command = Callable[..., Any]
-_LIST_OPTIONS = ("transform", "id_map", "sample_sheet")
 
 
-def _options(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
+class InOrder(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+def together(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
     return lambda command: functools.reduce(lambda inner, decorate: decorate(inner), reversed(decorators), command)
 
 
@@ -23,6 +27,11 @@ def choice(
     flag: str, values: Sequence[str], help_text: str, *name: str, **keywords: Any
 ) -> Callable[[Command], Command]:
     return click.option(flag, *name, type=click.Choice(values), show_default=True, help=help_text, **keywords)
+
+
+def number(flag: str, default: float, help_text: str) -> Callable[[Command], Command]:
+    """The default is only shown: the library's own applies."""
+    return click.option(flag, type=type(default), help=f"{help_text}  [default: {default}]")
 
 
 def comma_list(convert: Callable[[str], Any] = str) -> Callable[..., list[Any] | None]:
@@ -39,7 +48,7 @@ out_folder = click.option("--out", required=True, metavar="DIR", help="A new or 
 no_report = click.option("--report/--no-report", default=True, help="Write report.html.  [default: yes]")
 seed = click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="For random draws.")
 n_bins = click.option("--n-bins", type=int, help="Bins for mutual information.  [default: 10]")
-method = _options(
+method = together(
     choice("--method", names.METHODS, "A correlation or mutual information, alone or normalised.  [default: pcc_mr]"),
     choice("--cor-method", names.COR_METHODS, "The correlation.  [default: pearson]"),
     n_bins,
@@ -47,8 +56,8 @@ method = _options(
 cache_dir = click.option(
     "--cache-dir", metavar="DIR", help="Keep networks here, named by content, to share between runs."
 )
-storage = _options(choice("--dtype", names.DTYPES, "How similarities are stored.  [default: uint16]"), cache_dir)
-orthologs = _options(
+storage = together(choice("--dtype", names.DTYPES, "How similarities are stored.  [default: uint16]"), cache_dir)
+orthologs = together(
     click.option("--orthologs", required=True, metavar="FILE", help="Pairs, or OrthoFinder, Ensembl or PLAZA output."),
     click.option(
         "--species",
@@ -61,7 +70,7 @@ orthologs = _options(
 
 
 def reads_expression(command: Command) -> Command:
-    @_options(
+    @together(
         choice("--transform", names.TRANSFORMS, "auto: log2 CPM unless the values are logs already.", multiple=True),
         click.option("--transpose", is_flag=True, help="The table has samples in rows."),
         choice("--decimal", list(names.DECIMAL_MARKS), "The decimal mark, where the numbers leave it open."),
@@ -74,7 +83,7 @@ def reads_expression(command: Command) -> Command:
             "--sample-sheet",
             metavar="FILE",
             multiple=True,
-            help="Use only its samples. Like --id-map and --transform, give it once or once for each species.",
+            help="Use only its samples. Like --id-map and --transform, give it once or once for each input.",
         ),
         click.option("--select", metavar="COLUMN=A,B", multiple=True, help="Keep samples with these values."),
         click.option("--center-by", metavar="COLUMN", help="Centre each gene within each study of this column."),
@@ -83,8 +92,8 @@ def reads_expression(command: Command) -> Command:
     )
     @functools.wraps(command)
     def convert(select: Sequence[str], **flags: Any) -> Any:
-        several = "orthologs" in flags
-        for name in _LIST_OPTIONS:
+        several = "orthologs" in flags or "cond2" in flags
+        for name in names.PER_INPUT_OPTIONS:
             if len(flags[name]) > 1 and not several:
                 raise click.UsageError(f"Give --{name.replace('_', '-')} once.")
             flags[name] = list(flags[name]) if len(flags[name]) > 1 else next(iter(flags[name]), None)
@@ -102,7 +111,7 @@ def reads_expression(command: Command) -> Command:
 def computes(command: Command) -> Command:
     """Add the resource flags, set up messages and any cluster, and drop flags that were not given."""
 
-    @_options(
+    @together(
         click.option("--threads", type=click.IntRange(1), metavar="N", help="[default: all cores]"),
         click.option("--memory", metavar="2GB", help="Peak memory.  [default: 1GB and 250MB a thread]"),
         click.option("--scratch-dir", metavar="DIR", help="For working files.  [default: beside the output]"),

@@ -47,10 +47,10 @@ def similarity(expr: str, **settings: Any) -> None:
 @click.option("--top", type=click.IntRange(1), default=20, show_default=True, help="How many.")
 def neighbors(store: str, gene: str, top: int) -> None:
     """Print a gene's most similar genes, as TSV."""
-    from coexpr_dask.io.results import write_tsv
+    from coexpr_dask.io.tsv import write_tsv
     from coexpr_dask.similarity.api import open_similarity
 
-    write_tsv(open_similarity(store).neighbors(gene, top), sys.stdout)
+    write_tsv(open_similarity(store).neighbors(gene, top), sys.stdout.buffer)
 
 
 @click.command()
@@ -93,10 +93,10 @@ def info(store: str, verify: bool) -> None:
 @click.argument("cache_dir")
 def cache_list(cache_dir: str) -> None:
     """List the networks in a cache folder, as TSV."""
-    from coexpr_dask.io.results import write_tsv
+    from coexpr_dask.io.tsv import write_tsv
     from coexpr_dask.similarity.cache import cache_list
 
-    write_tsv(cache_list(cache_dir), sys.stdout)
+    write_tsv(cache_list(cache_dir), sys.stdout.buffer)
 
 
 @click.command("cache-clear")

@@ -17,10 +17,10 @@ from coexpr_dask.conservation.ccs import score
 from coexpr_dask.conservation.columns import in_reading_order
 from coexpr_dask.conservation.matching import GeneSet, Matched, match
 from coexpr_dask.conservation.ors import calculate_ors, test_ors_significance
-from coexpr_dask.conservation.species import load_species, options_by_species
+from coexpr_dask.conservation.species import load_species
 from coexpr_dask.errors import InputError, require_choice
 from coexpr_dask.io.ingest import load
-from coexpr_dask.io.options import Options, Preparation, split_options
+from coexpr_dask.io.options import Options, Preparation, options_by_input, split_options
 from coexpr_dask.io.orthologs import GENES, read_orthologs
 from coexpr_dask.io.prepare import MIN_SAMPLES, Prepared, prepare
 from coexpr_dask.io.samples import sample_groups
@@ -138,7 +138,7 @@ def compare_methods(
 def _two_species(
     sp1: Any, sp2: Any, orthologs: Any, names: Sequence[str] | None, options: Options
 ) -> Iterator[tuple[list[Prepared], list[Preparation], pd.DataFrame, Engine, Path]]:
-    preparations, engine = options_by_species(options, 2)
+    preparations, engine = options_by_input(options, 2)
     with Scratch(engine.scratch_parent()) as scratch:
         species, tables = load_species([sp1, sp2], orthologs, names, preparations, engine, scratch)
         prepared = [one.data for one in species if isinstance(one.data, Prepared)]

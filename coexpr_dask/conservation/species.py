@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,7 +20,7 @@ from coexpr_dask.errors import InputError
 from coexpr_dask.io.expression import Expression
 from coexpr_dask.io.ids import Renaming, read_id_map
 from coexpr_dask.io.ingest import load_as_given, rename, transpose
-from coexpr_dask.io.options import Options, Preparation, split_options
+from coexpr_dask.io.options import Preparation
 from coexpr_dask.io.ortholog_file import Groups
 from coexpr_dask.io.orthologs import choose_species, open_groups, pairs_between
 from coexpr_dask.io.prepare import Prepared, prepare
@@ -28,26 +28,12 @@ from coexpr_dask.similarity.network import KIND, Similarity
 
 log = logging.getLogger(__name__)
 
-_PER_SPECIES = ("transform", "id_map", "sample_sheet")
-
 
 @dataclass(frozen=True)
 class Species:
     name: str  # in the ortholog table, or sp1, sp2, ...
     data: Prepared | Similarity
     genes: GeneSet
-
-
-def options_by_species(options: Options, count: int) -> tuple[list[Preparation], Engine]:
-    """A transform, id map or sample sheet serves all species, or is a list with one for each."""
-    given = cast("dict[str, Any]", options)
-    lists = {name: given[name] for name in _PER_SPECIES if isinstance(given.get(name), list | tuple)}
-    for name, values in lists.items():
-        if len(values) != count:
-            raise InputError(f"Give {name} once, or once for each of the {count} species; got {len(values)}.")
-    each = [given | {name: values[place] for name, values in lists.items()} for place in range(count)]
-    split = [split_options(cast("Options", one)) for one in each]
-    return [preparation for preparation, _ in split], split[0][1]
 
 
 def load_species(

@@ -11,7 +11,7 @@ import pandas as pd
 from coexpr_dask.blocks.files import read_file, write_file
 from coexpr_dask.blocks.locations import PathLike, locate
 from coexpr_dask.errors import InputError, StoreError
-from coexpr_dask.io.results import write_tsv
+from coexpr_dask.io.tsv import write_tsv
 
 _ENDINGS = (".tsv", ".txt", ".tsv.gz", ".parquet", ".graphml")
 

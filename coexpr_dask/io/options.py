@@ -7,7 +7,7 @@ from typing import Any, TypeVar, cast
 
 from coexpr_dask.blocks.engine import Engine, Resources
 from coexpr_dask.errors import InputError, require_choice
-from coexpr_dask.names import DECIMAL_MARKS, TRANSFORMS
+from coexpr_dask.names import DECIMAL_MARKS, PER_INPUT_OPTIONS, TRANSFORMS
 
 Settings = TypeVar("Settings")
 
@@ -65,3 +65,15 @@ def take_fields(keywords: dict[str, Any], kind: type[Settings]) -> Settings:
 def split_options(options: Options) -> tuple[Preparation, Engine]:
     rest: dict[str, Any] = dict(options)
     return take_fields(rest, Preparation), Engine(**rest)
+
+
+def options_by_input(options: Options, count: int) -> tuple[list[Preparation], Engine]:
+    """A transform, id map or sample sheet serves all inputs, or is a list with one for each."""
+    given = cast("dict[str, Any]", options)
+    lists = {name: given[name] for name in PER_INPUT_OPTIONS if isinstance(given.get(name), list | tuple)}
+    for name, values in lists.items():
+        if len(values) != count:
+            raise InputError(f"Give {name} once, or once for each of the {count} inputs; got {len(values)}.")
+    each = [given | {name: values[place] for name, values in lists.items()} for place in range(count)]
+    split = [split_options(cast("Options", one)) for one in each]
+    return [preparation for preparation, _ in split], split[0][1]

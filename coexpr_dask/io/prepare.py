@@ -20,7 +20,6 @@ from coexpr_dask.io.scale import Scale, choose_scale
 log = logging.getLogger(__name__)
 
 MIN_SAMPLES = 4
-_REASONS = ("observed in fewer than half the samples", "constant", "low expression")
 _TRANSFORM_NOTES = {
     "log2": "log2(x + 1) was taken",
     "log2cpm": "samples were scaled to a million and log2(x + 1) taken",
@@ -54,6 +53,13 @@ class Prepared:
         """The transform that the values have had, here or when their store was made."""
         return (self.scale.transform == "none" and self.expression.transform) or self.scale.transform
 
+    @property
+    def facts(self) -> dict[str, Any]:
+        """What run.json says of an input."""
+        sizes = {"n_genes": len(self.genes), "n_samples": len(self.samples)}
+        made = {"transform": self.transform, "preparation": self.settings, "input_digest": self.expression.digest}
+        return {"source": self.name} | sizes | made
+
     def blocks(self, genes: Sequence[str], height: int, memory: int) -> Iterator[NDArray[np.float64]]:
         """Yield ``genes`` in the order given, ``height`` at a time, gathering as many in a pass as memory allows."""
         matrix = self.expression.matrix
@@ -64,6 +70,10 @@ class Prepared:
             for block in spans(len(values), height):
                 yield self.centre(self.scale(values[block][:, self.columns]))
             del values
+
+    def values(self, genes: Sequence[str]) -> NDArray[np.float64]:
+        """Load these genes at once."""
+        return next(self.blocks(genes, max(1, len(genes)), 0), np.empty((0, len(self.columns))))
 
     def stored_values(self) -> NDArray[np.float64]:
         """Load the kept genes and samples, before any transform."""
@@ -78,7 +88,9 @@ class Prepared:
             values[:, study] = part - np.nansum(part, axis=1, keepdims=True) / observed
         return values
 
-    def screen_genes(self, preparation: Preparation) -> None:
+    def screen_genes(self, preparation: Preparation, keep_sparse: bool) -> None:
+        least = MIN_SAMPLES if keep_sparse else len(self.columns) / 2
+        sparse = f"observed in fewer than {MIN_SAMPLES if keep_sparse else 'half the'} samples"
         for genes, stored, _ in self.expression.blocks():
             raw = stored[:, self.columns]
             observed = (~np.isnan(raw)).sum(axis=1)
@@ -86,16 +98,21 @@ class Prepared:
             if preparation.min_expression is not None:
                 reached = (self.scale.linear(raw) >= preparation.min_expression).sum(axis=1)
                 low = reached < preparation.min_share * observed - 1e-9
-            constant = _is_constant(raw)
-            constant |= _is_constant(self.centre(self.scale(raw)))
-            reasons = np.select([2 * observed < raw.shape[1], constant, low], _REASONS, "")
+            constant = is_constant(raw)
+            constant |= is_constant(self.centre(self.scale(raw)))
+            reasons = np.select([observed < least, constant, low], [sparse, "constant", "low expression"], "")
             self.has_gaps |= bool((observed[reasons == ""] < raw.shape[1]).any())
             for gene, reason in zip(genes, reasons.tolist(), strict=True):
                 (self.left_out.setdefault(reason, []) if reason else self.genes).append(gene)
 
 
 def prepare(
-    expression: Expression, preparation: Preparation, sheet: pd.DataFrame | None = None, *, quiet: bool = False
+    expression: Expression,
+    preparation: Preparation,
+    sheet: pd.DataFrame | None = None,
+    *,
+    quiet: bool = False,
+    keep_sparse: bool = False,
 ) -> Prepared:
     """Apply ``preparation``, on the samples of ``sheet`` if a caller has chosen them already."""
     name = expression.name
@@ -119,7 +136,7 @@ def prepare(
         studies = [np.flatnonzero(codes == code) for code in range(len(labels))]
         settings["centred"] = content_key(codes.tolist())
     prepared = Prepared(expression, sheet, columns, scale, studies, settings)
-    prepared.screen_genes(preparation)
+    prepared.screen_genes(preparation, keep_sparse)
     left_out = "; ".join(f"{len(genes):,} {why} ({examples(genes)})" for why, genes in prepared.left_out.items())
     if len(prepared.genes) < 2:
         raise InputError(f"{name}: fewer than 2 genes can be used. Left out: {left_out or 'none'}.")
@@ -132,7 +149,7 @@ def prepare(
     return prepared
 
 
-def _is_constant(values: NDArray[np.float64]) -> NDArray[np.bool_]:
+def is_constant(values: NDArray[np.float64]) -> NDArray[np.bool_]:
     """Allow for the last bits of rounding, whose correlations would be noise."""
     low, high = np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)
     return high - low <= 1e-13 * np.abs(high)

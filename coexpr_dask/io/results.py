@@ -1,8 +1,7 @@
 """Result files, and the output folder that holds them."""
 
 import json
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -15,26 +14,10 @@ from coexpr_dask.blocks.locks import locked
 from coexpr_dask.blocks.scratch import PREFIX
 from coexpr_dask.blocks.store import Store
 from coexpr_dask.errors import StoreError, examples
-from coexpr_dask.io.cells import is_number
+from coexpr_dask.io.tsv import write_tsv
 
 _MANIFEST = ".coexpr-dask.json"
 _LOCK = ".coexpr-dask.lock"
-_FORMULA = re.compile(r"\s*[=+@-].|[\t\r]", re.DOTALL)
-
-
-def write_tsv(table: pd.DataFrame, file: Any) -> None:
-    """Write a table in which no text can become a spreadsheet formula."""
-    safe = table.set_axis([_as_text(column) for column in table.columns], axis=1)
-    for place, dtype in enumerate(table.dtypes):
-        if not pd.api.types.is_numeric_dtype(dtype):
-            column = table.iloc[:, place]
-            if any(_as_text(cell) is not cell for cell in column.unique()):
-                safe.isetitem(place, column.astype(object).map(_as_text))
-    safe.to_csv(file, sep="\t", index=False, float_format="%.9g", na_rep="NA", lineterminator="\n")
-
-
-def _as_text(cell: Any) -> Any:
-    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) and not is_number(cell) else cell
 
 
 class OutputFolder:
@@ -97,6 +80,19 @@ class OutputFolder:
         make_folder((self.path / name).parent)
         with writing(self.path / name) as file:
             write_tsv(table, file)
+
+    def write_all(
+        self, files: Mapping[str, pd.DataFrame | bytes], page: Callable[[], str] | None, run: dict[str, Any]
+    ) -> None:
+        """Write the results, then the report, and last the record of the run."""
+        for name, content in files.items():
+            if isinstance(content, bytes):
+                write_file(self.path / name, content)
+            else:
+                self.write_table(name, content)
+        if page:
+            self.write_text("report.html", page())
+        self.write_json("run.json", run)
 
     def write_text(self, name: str, text: str) -> None:
         write_file(self.path / name, text.encode())

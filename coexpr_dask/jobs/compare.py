@@ -20,9 +20,9 @@ from coexpr_dask.conservation.background import background_task_bytes
 from coexpr_dask.conservation.comparison import Comparison, Scoring, compare_pair
 from coexpr_dask.conservation.estimate import background_seconds, build_seconds
 from coexpr_dask.conservation.matching import match
-from coexpr_dask.conservation.species import Species, load_species, options_by_species
+from coexpr_dask.conservation.species import Species, load_species
 from coexpr_dask.errors import InputError
-from coexpr_dask.io.options import Options, take_fields
+from coexpr_dask.io.options import Options, options_by_input, take_fields
 from coexpr_dask.io.orthologs import GENES
 from coexpr_dask.io.results import OutputFolder
 from coexpr_dask.jobs.record import Record
@@ -87,7 +87,7 @@ def open_job(
         raise InputError("A comparison needs two or more species and an ortholog table.")
     scoring = take_fields(settings, Scoring)
     asked = {name: value for name in _METHOD_KEYWORDS if (value := settings.pop(name, None)) is not None}
-    preparations, engine = options_by_species(cast("Options", settings), len(sources))
+    preparations, engine = options_by_input(cast("Options", settings), len(sources))
     inputs = paths_among(sources, orthologs, settings.get("id_map"), settings.get("sample_sheet"))
     with ExitStack() as stack:
         folder = None if out is None else stack.enter_context(OutputFolder.open(out, inputs, overwrite=overwrite))

@@ -5,7 +5,7 @@ from typing import Any
 from coexpr_dask.blocks.locations import PathLike
 from coexpr_dask.conservation.comparison import Comparison
 from coexpr_dask.jobs.compare import compare
-from coexpr_dask.simulate import simulate_species
+from coexpr_dask.simulate.species import simulate_species
 
 
 def run_demo(out: PathLike, n_genes: int, seed: int, **settings: Any) -> tuple[Comparison, dict[bool, tuple[int, int]]]:

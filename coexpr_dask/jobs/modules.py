@@ -14,6 +14,7 @@ from coexpr_dask.blocks.locks import locked
 from coexpr_dask.blocks.scratch import Scratch
 from coexpr_dask.blocks.store import content_key
 from coexpr_dask.errors import InputError
+from coexpr_dask.io.gene_sets import read_gene_sets
 from coexpr_dask.io.ids import Renaming, read_id_map
 from coexpr_dask.io.options import Options, Preparation, split_options, take_fields
 from coexpr_dask.io.results import OutputFolder
@@ -174,7 +175,7 @@ class _Extras:
         self.gene_sets = [
             (
                 locate(source).name if is_location(source) else f"sets {number}",
-                annotation.read_gene_sets(source, genes, renaming),
+                read_gene_sets(source, genes, renaming),
             )
             for number, source in enumerate(gene_sets, 1)
         ]

@@ -1,7 +1,7 @@
 """What modules mean: their traits, their gene sets, and their conservation in another species."""
 
 import logging
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,8 @@ import pandas as pd
 
 from coexpr_dask.blocks.locations import is_location
 from coexpr_dask.errors import InputError, examples
-from coexpr_dask.io.cells import MISSING, is_number, number_format, parse_number, trim
+from coexpr_dask.io.cells import MISSING, is_number, number_format, parse_number
+from coexpr_dask.io.gene_sets import read_gene_sets
 from coexpr_dask.io.ids import Renaming
 from coexpr_dask.io.samples import read_sheet
 from coexpr_dask.io.table import Table
@@ -17,7 +18,6 @@ from coexpr_dask.stats import adjust_pvalues, log_overlap_pvalues
 
 log = logging.getLogger(__name__)
 
-GeneSets = Mapping[str, Collection[str]]
 _ALPHA = 0.05
 _SCORES = ("CCS", "logORS", "genome_logORS")
 
@@ -82,30 +82,6 @@ def module_traits(eigengenes: pd.DataFrame, traits: Any) -> pd.DataFrame:
         rows.append(pd.DataFrame({"module": [int(one.removeprefix("ME")) for one in scores], "trait": name} | result))
     table = pd.concat(rows, ignore_index=True)
     return table.assign(baseline=~(table.groupby("module")["padj"].transform("min") < _ALPHA))
-
-
-def read_gene_sets(source: Any, genes: Collection[str], renaming: Renaming) -> GeneSets:
-    """Read a GMT file or a mapping, and cut each set down to ``genes``."""
-    name = "the gene sets"
-    listed: Iterable[tuple[str, Any]]
-    if is_location(source):
-        table = Table(source)
-        name, listed = table.name, ((row.cells[0], row.cells[2:]) for row in table.rows() if not row.is_comment)
-    else:
-        listed = source.items()
-    known = set(genes)
-    sets: dict[str, set[str]] = {}
-    seen: list[str] = []
-    for term, members in listed:
-        seen += members[:1] if isinstance(members, list) else []
-        if inside := known.intersection(renaming(trim(map(str, members)))):
-            sets[term] = sets.get(term, set()) | inside
-    if not sets:
-        raise InputError(
-            f"No gene of {name} is in the matrix. The sets have {examples(seen) or 'no genes'}; the matrix has "
-            f"{examples(sorted(known))}. Translate ids with --id-map or --strip-suffix."
-        )
-    return sets
 
 
 def module_enrichment(labels: pd.Series, gene_sets: Any) -> pd.DataFrame:

@@ -1,5 +1,6 @@
 """From a stored TOM to a tree and its cut. It is one task, so the matrix stays with a worker."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -10,35 +11,38 @@ from coexpr_dask.blocks.engine import Engine
 from coexpr_dask.blocks.journal import Arrays
 from coexpr_dask.blocks.matrix import TiledMatrix
 from coexpr_dask.blocks.rows import RowReader
-from coexpr_dask.modules.linkage import average_linkage
+from coexpr_dask.modules.linkage import Tree, average_linkage
 from coexpr_dask.modules.settings import Cut
 from coexpr_dask.modules.tree_cut import Labels, cut_tree
 
+ChooseCut = Callable[[Tree], Cut]
 _ROW_SUM_BYTES = 400_000_000
 
 
-def detect(tom: TiledMatrix, cut: Cut, engine: Engine, label: str = "") -> Arrays:
-    """Return the ``tree`` and its ``labels``."""
+def detect(tom: TiledMatrix, cut: Cut | ChooseCut, engine: Engine, label: str = "") -> Arrays:
+    """Return the ``tree`` and its ``labels``. ``cut`` may be a function that chooses one from the tree."""
     found: Arrays = {}
     row_bytes = 8 * tom.shape[0]
     rows = max(16, min(_ROW_SUM_BYTES, engine.plan.largest_task - 2 * tom.tile_bytes) // row_bytes)
     task_bytes = max(rows * row_bytes, 2 * tom.tile_bytes)
-    engine.run(f"tree{label}", _Detect(tom, rows), [cut], task_bytes=task_bytes, collect=found.update)
+    engine.run(f"tree{label}", _Detect(tom, cut, rows), [0], task_bytes=task_bytes, collect=found.update)
     return found
 
 
 @dataclass(frozen=True)
 class _Detect:
     tom: TiledMatrix
+    cut: Cut | ChooseCut
     most_rows: int
 
-    def __call__(self, cut: Cut) -> Arrays:
+    def __call__(self, _: int) -> Arrays:
         with RowReader(self.tom) as reader:
             tree = average_linkage(reader, self.tom.shape[0], self.most_rows)
-            return {"tree": tree, "labels": cut_tree(tree, cut, reader, partial(_sum_by_label, reader.matrix))}
+            cut = self.cut if isinstance(self.cut, Cut) else self.cut(tree)
+            return {"tree": tree, "labels": cut_tree(tree, cut, reader, partial(sum_by_label, reader.matrix))}
 
 
-def _sum_by_label(tom: TiledMatrix, labels: Labels) -> NDArray[np.float64]:
+def sum_by_label(tom: TiledMatrix, labels: Labels) -> NDArray[np.float64]:
     sums = np.zeros((len(labels), labels.max()))
     for row, column in tom.tiles():
         indicator = labels[tom.span(1, column), None] == np.arange(1, labels.max() + 1)

@@ -2,13 +2,8 @@
 
 from dataclasses import dataclass
 
-from coexpr_dask.errors import InputError, require_choice
+from coexpr_dask.errors import require_choice, require_within
 from coexpr_dask.names import MODULE_COR_METHODS, NETWORK_TYPES, TOM_DENOMINATORS, TOM_TYPES
-
-
-def _require_within(name: str, value: float | None, low: float, high: float) -> None:
-    if value is not None and not low <= value <= high:
-        raise InputError(f"{name} must lie from {low} to {high}; got {value}.")
 
 
 @dataclass(frozen=True)
@@ -26,7 +21,7 @@ class Network:
         require_choice("tom_type", self.tom_type, TOM_TYPES)
         require_choice("tom_denom", self.tom_denom, TOM_DENOMINATORS)
         require_choice("cor_method", self.cor_method, MODULE_COR_METHODS)
-        _require_within("max_p_outliers", self.max_p_outliers, 0, 1)
+        require_within("max_p_outliers", self.max_p_outliers, 0, 1)
 
 
 @dataclass(frozen=True)
@@ -39,8 +34,8 @@ class Cut:
 
     def __post_init__(self) -> None:
         require_choice("deep_split", self.deep_split, range(5))
-        _require_within("min_module_size", self.min_module_size, 2, 10**6)
-        _require_within("detect_cut_height", self.detect_cut_height, 0, 1)
+        require_within("min_module_size", self.min_module_size, 2, 10**6)
+        require_within("detect_cut_height", self.detect_cut_height, 0, 1)
 
 
 @dataclass(frozen=True)
@@ -53,7 +48,7 @@ class Cleanup:
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            _require_within(name, value, 0, 1)
+            require_within(name, value, 0, 1)
 
 
 @dataclass(frozen=True)
@@ -64,5 +59,5 @@ class Resampling:
     bootstrap: bool = True  # also find modules in each resample and in all samples, for stability and precision
 
     def __post_init__(self) -> None:
-        _require_within("resample_share", self.resample_share, 0, 1)
-        _require_within("consensus_quantile", self.consensus_quantile, 0, 1)
+        require_within("resample_share", self.resample_share, 0, 1)
+        require_within("consensus_quantile", self.consensus_quantile, 0, 1)

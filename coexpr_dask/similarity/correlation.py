@@ -36,17 +36,17 @@ class Product(Measure):
         self.unit_tile(rows, columns, out)
 
     def unit_tile(self, rows: NDArray[Any], columns: NDArray[Any], out: NDArray[Any]) -> None:
-        """Correlate unit vectors. Without gaps they may be float64."""
+        """Correlate unit vectors, in their own precision."""
         if not self.has_gaps:
             np.matmul(rows, columns.T, out=out)
             return
-        x, x_seen = np.nan_to_num(rows), np.isfinite(rows).astype(np.float32)
-        y, y_seen = np.nan_to_num(columns), np.isfinite(columns).astype(np.float32)
+        x, x_seen = np.nan_to_num(rows), np.isfinite(rows).astype(rows.dtype)
+        y, y_seen = np.nan_to_num(columns), np.isfinite(columns).astype(rows.dtype)
         factors = (x_seen, y_seen), (x, y_seen), (x_seen, y), (x * x, y_seen), (x_seen, y * y), (x, y)
-        sums = np.empty((len(factors), *out.shape), np.float32)
+        sums = np.empty((len(factors), *out.shape), rows.dtype)
         for total, (left, right) in zip(sums, factors, strict=True):
             np.matmul(left, right.T, out=total)
-        result = np.empty(out.shape, np.float32)
+        result = np.empty(out.shape, rows.dtype)
         _correlate_shared(sums, rows, columns, self.min_shared, self.centres_on_shared, result)
         out[:] = result
 

@@ -5,14 +5,11 @@ Bit sets are laid out with genes last, so that one instruction counts for severa
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
-import numba
 import numpy as np
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from coexpr_dask.blocks.jit import kernel
+from coexpr_dask.blocks.jit import kernel, popcount
 from coexpr_dask.blocks.plan import spans
 from coexpr_dask.similarity.measure import Measure, sample_ranks
 
@@ -94,13 +91,6 @@ class MutualInformation(Measure):
         return 4 * math.ceil(self.n_samples / 256)  # the kernel takes four at a time
 
 
-def _popcount_instruction(typing_context: Any, word: Any) -> Any:
-    return numba.int64(numba.uint64), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
-
-
-_popcount: Any = intrinsic(_popcount_instruction)
-
-
 @kernel
 def _order_bits(ranks: NDArray[np.float32], start: int, stop: int) -> Bits:
     """For samples x genes, return (rises, differs, observed) x words x genes over sample pairs ``start:stop``."""
@@ -135,8 +125,8 @@ def _add_concordance(x_rises: Bits, x_differs: Bits, y_rises: Bits, y_differs: B
                     untied = discordant = 0
                     for step in range(4):
                         both = d[step] & differs[step, j]
-                        untied += _popcount(both)
-                        discordant += _popcount(both & (r[step] ^ rises[step, j]))
+                        untied += popcount(both)
+                        discordant += popcount(both & (r[step] ^ rises[step, j]))
                     line[j] += untied - 2 * discordant
 
 
@@ -159,7 +149,7 @@ def _mutual_information(x: Bits, y: Bits, n_log_n: Counts, min_shared: float, ou
                     for j in range(width):
                         common = 0
                         for step in range(4):
-                            common += _popcount(mine[step] & theirs[step, j])
+                            common += popcount(mine[step] & theirs[step, j])
                         counts[j] += np.uint64(common)
                 total = sums[(x_set == n_bins) + 2 * (y_set == n_bins)]
                 for j in range(width):

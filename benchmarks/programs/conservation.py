@@ -1,6 +1,5 @@
-"""What the benchmarks run, each in a fresh process: input makers, baselines, and the Python API."""
+"""Programs for the benchmarks of the main job, its networks and its readers."""
 
-import sys
 import time
 from pathlib import Path
 
@@ -11,14 +10,15 @@ LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "worker_das
 
 def simulate(folder: str, *settings: str) -> None:
     import coexpr_dask as cx
-    from coexpr_dask.io.results import write_tsv
+    from coexpr_dask.io.tsv import write_tsv
 
     given = dict(setting.split("=") for setting in settings)
     simulation = cx.simulate_species(**{name: float(v) if "." in v else int(v) for name, v in given.items()})
     Path(folder).mkdir(parents=True)
     for number, table in enumerate(simulation.expression, 1):
-        write_tsv(table.reset_index(), Path(folder, f"sp{number}.tsv"))
-    write_tsv(simulation.orthologs, Path(folder, "orthologs.tsv"))
+        with Path(folder, f"sp{number}.tsv").open("wb") as file:
+            write_tsv(table.reset_index(), file)
+    simulation.orthologs.to_csv(Path(folder, "orthologs.tsv"), sep="\t", index=False)
 
 
 def bare_products(genes: str, samples: str, references: str) -> None:
@@ -35,22 +35,6 @@ def bare_products(genes: str, samples: str, references: str) -> None:
             np.matmul(left, right.T, out=out)
         total += (time.perf_counter() - started) * (n / side / (n // side)) ** 2
     print(total)
-
-
-def simulate_modules(path: str, genes: str) -> None:
-    import coexpr_dask as cx
-
-    cx.simulate_modules(int(genes), 99, n_modules=25)[0].to_csv(path, sep="\t")
-
-
-def bare_symmetric_product(genes: str) -> None:
-    """Print the time of n³ float32 operations, at the rate of a large general product."""
-    left, right = np.random.default_rng(0).random((2, 6000, 6000), np.float32)
-    out = left @ right
-    started = time.perf_counter()
-    for _ in range(3):
-        np.matmul(left, right.T, out=out)
-    print((time.perf_counter() - started) / (3 * 2 * 6000**3) * int(genes) ** 3)
 
 
 def in_memory(folder: str) -> None:
@@ -177,7 +161,3 @@ def largest_graph() -> None:
         seconds = time.perf_counter() - started
         assert "no workers" in str(stage.exception())
     print(seconds)
-
-
-if __name__ == "__main__":
-    globals()[sys.argv[1]](*sys.argv[2:])

@@ -1,0 +1,94 @@
+"""CODC: pairs whose dependence differs in any way, by the distance between their copulas."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from coexpr_dask.blocks.journal import Arrays
+from coexpr_dask.blocks.matrix import TiledMatrix
+from coexpr_dask.differential import copula
+from coexpr_dask.differential.conditions import Conditions
+from coexpr_dask.differential.correlations import BothConditions
+from coexpr_dask.differential.method import Method, Outcome, correlation_columns
+from coexpr_dask.differential.selection import select
+from coexpr_dask.differential.tiles import AllPairs, PairTile, Workbench
+from coexpr_dask.errors import examples, require_within
+from coexpr_dask.similarity.measure import sample_ranks
+
+log = logging.getLogger(__name__)
+
+_UNEVEN_TIES = 0.25
+
+
+@dataclass(frozen=True)
+class CODC(Method):
+    title = "CODC"
+    citation = (
+        "Ray S, Lall S, Bandyopadhyay S (2020). CODC: a copula-based model to identify differential coexpression. "
+        "npj Systems Biology and Applications 6, 20."
+    )
+
+    min_distance: float = 0.6
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_within("min_distance", self.min_distance, 0, 1)
+
+    @property
+    def rule(self) -> str:
+        return f"distance ≥ {self.min_distance:g}"
+
+    def gene_bytes(self, conditions: Conditions) -> int:
+        sets = sum(size * (size + 127) // 128 * 16 for size in conditions.sizes if size <= copula.MOST_SAMPLES_AS_BITS)
+        return 16 * sum(conditions.sizes) + sets
+
+    def run(self, conditions: Conditions, pairs: AllPairs) -> Outcome:
+        ranks = [pairs.store(_highest_ranks(conditions, side, pairs.side)) for side in (0, 1)]
+        ties = [_tied_shares(matrix) for matrix in ranks]
+        gaps = np.abs(ties[0] - ties[1])
+        if (uneven := gaps > _UNEVEN_TIES).any():
+            log.warning(
+                "%s genes have far more tied values, such as zeros, in one condition: %s. That alone raises CODC's "
+                "distance; the tie_gap column marks their pairs",
+                f"{uneven.sum():,}",
+                examples(np.array(conditions.genes)[uneven]),
+            )
+        distance = _Distance(ranks[0], ranks[1], BothConditions.of(conditions, "spearman", pairs), self.min_distance)
+        found = select("copula distance", distance, pairs, self.max_edges, self.min_distance)
+        top = found.top
+        both = pd.Categorical.from_codes(np.zeros(len(top["pair"]), np.int8), pd.Index(["both"]))
+        columns = {"condition": both, "weight": top["strength"]} | correlation_columns(top)
+        tie_gap = np.maximum(*(gaps[genes] for genes in np.divmod(top["pair"], pairs.n_genes)))
+        return Outcome(found, pairs.count, columns | {"tie_gap": tie_gap})
+
+
+@dataclass(frozen=True)
+class _Distance:
+    first: TiledMatrix
+    second: TiledMatrix
+    correlations: BothConditions  # only to describe the pairs
+    least: float
+
+    def __call__(self, tile: PairTile, bench: Workbench) -> Arrays:
+        def operands(ranks: TiledMatrix) -> tuple[Any, ...]:
+            return tuple(
+                bench.block(ranks, block, form) for block in tile[:2] for form in (np.array, copula.sample_sets)
+            )
+
+        strength = bench.array("strength", tile.shape)
+        copula.distances(operands(self.first), operands(self.second), tile.on_diagonal, float(self.least), strength)
+        return self.correlations(tile, bench) | {"strength": strength}
+
+
+def _highest_ranks(conditions: Conditions, side: int, height: int) -> Iterator[copula.Ranks]:
+    return (sample_ranks(values, "max").astype(np.int32) for values in conditions.blocks(side, height))
+
+
+def _tied_shares(ranks: TiledMatrix) -> Any:
+    """Return the share of each gene's samples that its commonest value takes."""
+    rows = (row for block in range(ranks.grid[0]) for row in ranks.read_tile(block, 0))
+    return np.array([np.bincount(row).max() for row in rows]) / ranks.shape[1]

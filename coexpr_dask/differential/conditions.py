@@ -1,0 +1,136 @@
+"""The two conditions: the same genes in the same order, on the same scale."""
+
+import dataclasses
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from coexpr_dask.blocks.locations import is_location, locate
+from coexpr_dask.blocks.plan import MemoryPlan
+from coexpr_dask.errors import InputError, examples
+from coexpr_dask.io.expression import Expression
+from coexpr_dask.io.ingest import load
+from coexpr_dask.io.options import Preparation
+from coexpr_dask.io.prepare import Prepared, prepare
+from coexpr_dask.io.samples import choose_samples, sample_groups
+from coexpr_dask.io.scale import choose_scale
+
+log = logging.getLogger(__name__)
+
+_ENDINGS = {".gz", ".bz2", ".xz", ".zip", ".zst"}
+
+
+@dataclass(frozen=True)
+class Conditions:
+    names: tuple[str, str]
+    sides: tuple[Prepared, Prepared]
+    genes: list[str]  # usable in both, in the first one's order
+    skipped: pd.DataFrame  # gene and reason
+    memory: int  # that reading them may take
+
+    @property
+    def sizes(self) -> tuple[int, int]:
+        return len(self.sides[0].samples), len(self.sides[1].samples)
+
+    @property
+    def has_gaps(self) -> bool:
+        return self.sides[0].has_gaps or self.sides[1].has_gaps
+
+    def blocks(self, side: int, height: int) -> Iterator[NDArray[np.float64]]:
+        return self.sides[side].blocks(self.genes, height, self.memory)
+
+    def pooled_blocks(self, height: int) -> Iterator[NDArray[np.float64]]:
+        return map(np.hstack, zip(self.blocks(0, height), self.blocks(1, height), strict=True))
+
+    def refuse_gaps(self, method: str) -> None:
+        if self.has_gaps:
+            gaps = np.concatenate([np.isnan(block).any(axis=1) for block in self.pooled_blocks(1024)])
+            if gaps.any():
+                raise InputError(
+                    f"{method} cannot take missing values, and {gaps.sum():,} genes have some: "
+                    f"{examples(np.array(self.genes)[gaps])}. Remove them, or use ztest or dgca."
+                )
+
+
+def load_two(
+    sources: Sequence[Any],
+    names: Sequence[str] | None,
+    preparations: Sequence[Preparation],
+    plan: MemoryPlan,
+    scratch: Path,
+) -> Conditions:
+    sides = [
+        prepare(load(source, preparation, plan, scratch), preparation, keep_sparse=True)
+        for source, preparation in zip(sources, preparations, strict=True)
+    ]
+    guessed = any(one.transform == "auto" for one in preparations)
+    if guessed and sides[0].transform != sides[1].transform:
+        counts, logs = sides if sides[1].transform == "none" else sides[::-1]
+        raise InputError(
+            f"{counts.name} would be compared as {counts.transform}, but {logs.name} as "
+            f"{'it is' if logs.transform == 'none' else logs.transform}. State their scale with --transform: once "
+            "for both, or once for each."
+        )
+    return _matched(names or _file_names(sources), sides, plan)
+
+
+def split_one(
+    source: Any, group: str, names: Sequence[str] | None, preparation: Preparation, plan: MemoryPlan, scratch: Path
+) -> Conditions:
+    """Take the two conditions from a column of the sample sheet: those in ``names``, or else its only two."""
+    expression = load(source, preparation, plan, scratch)
+    sheet = choose_samples(expression.name, expression.samples, preparation)
+    labels = sample_groups(sheet, group)
+    present = labels.unique().tolist()
+    names = names or present
+    if len(names) != 2 or not set(names) <= set(present):
+        raise InputError(f"Choose two values of {group} with --conditions A,B. It has: {examples(present, 8)}")
+    columns = pd.Index(expression.samples).get_indexer(sheet.index[labels.isin(names)])
+    on_one_scale = dataclasses.replace(
+        preparation, transform=choose_scale(expression, columns, preparation.transform).transform
+    )
+    parts = [Expression(expression.store, f"{expression.name} ({name})") for name in names]
+    sides = [
+        prepare(part, on_one_scale, sheet[labels == name], keep_sparse=True)
+        for part, name in zip(parts, names, strict=True)
+    ]
+    return _matched(names, sides, plan)
+
+
+def _matched(names: Sequence[str], sides: Sequence[Prepared], plan: MemoryPlan) -> Conditions:
+    if len(names) != 2 or names[0] == names[1]:
+        raise InputError(f"Give two different names for the conditions; got {examples(names)}.")
+    first, second = sides
+    usable = set(second.genes)
+    genes = [gene for gene in first.genes if gene in usable]
+    if len(genes) < 2:
+        raise InputError(
+            f"The conditions have {len(genes)} usable genes in common. {first.name} has {examples(first.genes)}; "
+            f"{second.name} has {examples(second.genes)}. Translate ids with --id-map or --strip-suffix."
+        )
+    reasons: dict[str, str] = {}
+    for name, own, other in zip(names, sides, sides[::-1], strict=True):
+        present = set(own.expression.genes)
+        if absent := [gene for gene in other.expression.genes if gene not in present]:
+            log.warning("%s genes are not in %s, and were left out: %s", f"{len(absent):,}", name, examples(absent))
+        for reason, some in ({"absent": absent} | own.left_out).items():
+            reasons |= {gene: f"{reason} in {name}" for gene in some if gene not in reasons}
+    skipped = pd.DataFrame(list(reasons.items()), columns=["gene", "reason"])
+    return Conditions((str(names[0]), str(names[1])), (first, second), genes, skipped, plan.pool // 4)
+
+
+def _file_names(sources: Sequence[Any]) -> Sequence[str]:
+    """Name the conditions after their files or, where those are alike, their folders."""
+    if all(map(is_location, sources)):
+        given = [Path(str(source)) for source in sources]  # as typed: a link keeps its own name
+        stems = [(path.with_suffix("") if path.suffix.lower() in _ENDINGS else path).stem for path in given]
+        for names in (stems, [locate(source).parent.name for source in sources]):
+            if names[0] != names[1]:
+                return names
+    return "cond1", "cond2"

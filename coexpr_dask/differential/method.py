@@ -1,0 +1,58 @@
+"""What every method provides."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from coexpr_dask.blocks.journal import Arrays
+from coexpr_dask.differential.conditions import Conditions
+from coexpr_dask.differential.selection import Selection
+from coexpr_dask.differential.tiles import AllPairs
+from coexpr_dask.errors import require_whole
+
+
+@dataclass
+class Outcome:
+    selection: Selection
+    n_tested: int
+    columns: Arrays  # for the selected pairs: `condition`, `weight`, then the method's own
+    tables: dict[str, pd.DataFrame] = field(default_factory=dict)  # by file name, without .tsv
+    facts: dict[str, Any] = field(default_factory=dict)  # for run.json
+
+
+@dataclass(frozen=True)
+class Method(ABC):
+    """Its fields are its options."""
+
+    title: ClassVar[str]
+    citation: ClassVar[str]
+    takes_gaps: ClassVar[bool] = False
+
+    max_edges: int = 1_000_000
+
+    def __post_init__(self) -> None:
+        require_whole("max_edges", self.max_edges, 1)
+
+    @abstractmethod
+    def run(self, conditions: Conditions, pairs: AllPairs) -> Outcome: ...
+
+    @property
+    @abstractmethod
+    def rule(self) -> str:
+        """When a pair passes, as it is said to the user."""
+
+    def gene_bytes(self, conditions: Conditions) -> int:
+        """Return what a task holds for each gene of its tiles."""
+        return 8 * sum(conditions.sizes) * (3 if conditions.has_gaps else 1)
+
+
+def condition_column(conditions: Conditions, is_second: Any) -> pd.Categorical:
+    return pd.Categorical.from_codes(np.asarray(is_second, np.int8), pd.Index(conditions.names))
+
+
+def correlation_columns(top: Arrays) -> Arrays:
+    counts = {name: top[name].astype(np.int64) for name in ("n1", "n2") if name in top}
+    return {name: top[name].clip(-1, 1) for name in ("r1", "r2")} | counts

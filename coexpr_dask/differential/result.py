@@ -1,0 +1,70 @@
+"""The result of comparing two conditions, as tables."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from coexpr_dask.differential.conditions import Conditions
+from coexpr_dask.differential.dgca import DGCA, two_rows_a_pair
+from coexpr_dask.differential.method import Method, Outcome
+
+PAIRS_WITH_VALUES = 20
+
+
+@dataclass(repr=False)
+class Differences:
+    method: Method
+    conditions: tuple[str, str]
+    pairs: pd.DataFrame  # a row for each pair written, strongest first
+    nodes: pd.DataFrame  # id and weight: the number of passing pairs that each gene is in, written or not
+    n_tested: int
+    n_passed: int
+    skipped: pd.DataFrame
+    tables: dict[str, pd.DataFrame]  # the method's other files, by name without .tsv
+    values: tuple[pd.DataFrame, pd.DataFrame]  # each condition's expression of the genes in the strongest pairs
+    run: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def n_written(self) -> int:
+        return len(self.pairs)
+
+    @cached_property
+    def network(self) -> pd.DataFrame:
+        """As in network.tsv: the pairs, on two rows each for DGCA. Its ``attrs`` hold the three counts."""
+        table = two_rows_a_pair(self.pairs) if isinstance(self.method, DGCA) else self.pairs
+        table.attrs = {"n_tested": self.n_tested, "n_passed": self.n_passed, "n_written": self.n_written}
+        return table
+
+    def __repr__(self) -> str:
+        passed = f"{self.n_passed:,} of {self.n_tested:,} pairs passed ({self.method.rule})"
+        capped = self.n_written < self.n_passed
+        written = (
+            f"the strongest {self.n_written:,} written (see --max-edges)" if capped else f"{self.n_written:,} written"
+        )
+        return f"{self.method.title}, {' v '.join(self.conditions)}: {passed}; {written}."
+
+
+def assemble(method: Method, conditions: Conditions, outcome: Outcome) -> Differences:
+    genes, found = pd.CategoricalDtype(conditions.genes), outcome.selection
+    ends = np.divmod(found.top["pair"], len(conditions.genes))
+    named = {
+        role: pd.Categorical.from_codes(places, dtype=genes)
+        for role, places in zip(("target", "regulator"), ends, strict=True)
+    }
+    nodes = pd.DataFrame({"id": conditions.genes, "weight": found.degrees})
+    shown = genes.categories[np.unique([places[:PAIRS_WITH_VALUES] for places in ends])]
+    first, second = (pd.DataFrame(side.values(shown), shown, side.samples) for side in conditions.sides)
+    return Differences(
+        method,
+        conditions.names,
+        pd.DataFrame(named | outcome.columns, copy=False),
+        nodes.sort_values("weight", ascending=False, kind="stable", ignore_index=True),
+        outcome.n_tested,
+        found.n_passed,
+        conditions.skipped,
+        outcome.tables,
+        (first, second),
+    )

@@ -1,0 +1,44 @@
+"""Fisher's z-test of two correlations."""
+
+from dataclasses import dataclass
+
+from coexpr_dask.differential.bins import histogram
+from coexpr_dask.differential.conditions import Conditions
+from coexpr_dask.differential.correlations import BothConditions
+from coexpr_dask.differential.fdr import benjamini_hochberg
+from coexpr_dask.differential.fisher import FisherDifference, level_for
+from coexpr_dask.differential.method import Method, Outcome, condition_column, correlation_columns
+from coexpr_dask.differential.tiles import AllPairs
+from coexpr_dask.errors import require_choice, require_within
+from coexpr_dask.names import FISHER_COR_METHODS
+
+
+@dataclass(frozen=True)
+class ZTest(Method):
+    title = "Fisher's z-test"
+    citation = (
+        "Bhuva DD, Cursons J, Smyth GK, Davis MJ (2019). Differential co-expression-based detection of conditional "
+        "relationships in transcriptional data. Genome Biology 20, 236."
+    )
+    takes_gaps = True
+
+    cor_method: str = "spearman"
+    alpha: float = 0.1
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_choice("cor_method", self.cor_method, FISHER_COR_METHODS)
+        require_within("alpha", self.alpha, 0, 1)
+
+    @property
+    def rule(self) -> str:
+        return f"Benjamini-Hochberg q < {self.alpha:g}"
+
+    def run(self, conditions: Conditions, pairs: AllPairs) -> Outcome:
+        correlations = BothConditions.of(conditions, self.cor_method, pairs)
+        difference = FisherDifference(correlations, self.cor_method, conditions.sizes, conditions.has_gaps)
+        counts = histogram("count z", [difference], pairs)
+        found = benjamini_hochberg(difference, counts, difference.tail, level_for(self.alpha), self.max_edges, pairs)
+        top, z = found.top, difference.z(found.top)
+        columns = {"condition": condition_column(conditions, z < 0), "weight": z} | correlation_columns(top)
+        return Outcome(found, int(counts.sum()), columns | {"p": top["tail"], "q": top["q"]})

@@ -1,0 +1,54 @@
+"""Tables as TSV, in which no text can become a spreadsheet formula."""
+
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from coexpr_dask.blocks.plan import spans
+from coexpr_dask.io.cells import is_number
+
+_DIGITS = 12
+_CELLS_AT_ONCE = 1 << 19
+_FORMULA = re.compile(r"\s*[=+@-].|[\t\r]", re.DOTALL)
+_NEEDS_QUOTES = re.compile(r'[\t\r\n"]')
+
+
+def write_tsv(table: pd.DataFrame, file: Any, *, header: bool = True) -> None:
+    """Write to a binary file. Arrow formats the numbers, at ten times the rate of pandas."""
+    if header:
+        file.write(("\t".join(map(_as_text, table.columns)) + "\n").encode())
+    columns = [_as_arrow(column) for _, column in table.items()]
+    for rows in spans(len(table), max(1024, _CELLS_AT_ONCE // len(columns))):
+        cells = [column[rows].cast(pa.string()) for column in columns]
+        lines = pc.binary_join_element_wise(*cells, "\t", null_handling="replace", null_replacement="NA")
+        file.write(pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")[0].as_buffer())
+        file.write(b"\n")
+
+
+def _as_arrow(column: pd.Series) -> pa.Array:
+    if column.dtype == np.float64:
+        return pa.array(_rounded(column.to_numpy()), from_pandas=True)
+    if column.dtype.kind in "iuf":
+        return pa.array(column, from_pandas=True)
+    codes, distinct = pd.factorize(column)
+    texts = pa.array([_as_text(cell) for cell in distinct], pa.string())
+    return pa.DictionaryArray.from_arrays(pa.array(codes, mask=codes < 0), texts)
+
+
+def _rounded(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Drop the last digits, which hold only the order in which sums were taken."""
+    with np.errstate(all="ignore"):
+        scale = 10 ** np.maximum(0, _DIGITS - 1 - np.floor(np.log10(np.abs(values))))
+        return np.where(np.isfinite(scale), np.rint(values * scale) / scale, values)
+
+
+def _as_text(cell: Any) -> str:
+    text = str(cell)
+    if _FORMULA.match(text) and not is_number(text):
+        text = f"'{text}"
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text

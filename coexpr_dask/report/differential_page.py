@@ -1,0 +1,60 @@
+"""The report of a comparison between two conditions."""
+
+from functools import partial
+
+from coexpr_dask.differential.result import Differences
+from coexpr_dask.report import differential_figures as figures
+from coexpr_dask.report.page import Grid, Picture, Section, render
+
+_MOST_ROWS = 500
+_PAIRS_DRAWN = 4
+
+
+def differences_page(result: Differences) -> str:
+    advice = "Either the conditions are alike, or the samples are too few for this threshold."
+    sections = [Section("Result", [] if result.n_passed else [advice], lead=repr(result))]
+    if "module_comparison" in result.tables:
+        text = "jaccard_sum is a module's overlap with the other condition's modules: near 1 if it is found there too."
+        picture = Picture(partial(figures.plot_cut_heights, result), "The dot is the height at which the tree is cut.")
+        sections.append(Section("Modules", [text], [picture], [Grid(result.tables["module_comparison"])]))
+    if result.n_written:
+        sections += _details(result)
+    if len(result.skipped):
+        left_out = result.skipped.groupby("reason").size().rename("number").reset_index()
+        sections.append(Section("What was left out", ["skipped.tsv lists each."], grids=[Grid(left_out)]))
+    methods = Section("Methods", [_methods(result)], notes=[result.method.citation])
+    return render("Differential co-expression", [*sections, methods])
+
+
+def _details(result: Differences) -> list[Section]:
+    by = "the method's own" if "class" in result.pairs else "0 is |r| up to 0.3"
+    overview = [
+        Picture(partial(figures.plot_correlations, result), "Blue is stronger in the first, orange in the second."),
+        Picture(partial(figures.plot_classes, result), f"Classes of change ({by})."),
+    ]
+    rewired = Picture(partial(figures.plot_rewired, result), "Counted over all passing pairs, written or not.")
+    nodes = result.nodes.query("weight > 0").head(_MOST_ROWS)
+    drawn = [
+        Picture(partial(figures.plot_gene_pair, result, rank), f"Pair {rank + 1}. A point is a sample.")
+        for rank in range(min(result.n_written, _PAIRS_DRAWN))
+    ]
+    text = f"Up to {_MOST_ROWS} are shown; network.tsv has all that were written."
+    return [
+        Section("How correlations change", pictures=overview),
+        Section("Most rewired", pictures=[rewired], grids=[Grid(nodes, searchable=True)]),
+        Section("Strongest pairs", [text], drawn, [Grid(result.pairs.head(_MOST_ROWS), searchable=True)]),
+    ]
+
+
+def _methods(result: Differences) -> str:
+    settings = result.run["parameters"]
+    sides = " and ".join(
+        f"{one['condition']} ({one['n_samples']:,} samples; transform: {one['transform']})"
+        for one in result.run["inputs"]
+    )
+    measure = f" on {settings['cor_method']} correlations" if "cor_method" in settings else ""
+    return (
+        f"Co-expression of {len(result.nodes):,} {settings['nodes']} was compared between {sides} by "
+        f"{result.method.title}{measure}, with coexpr_dask {result.run['versions']['coexpr_dask']}. "
+        f"Pairs were kept on the rule: {result.method.rule}."
+    )

@@ -1,0 +1,1 @@
+"""Data with planted truth, for the demo, the tests and the benchmarks."""
