@@ -4,13 +4,13 @@ Rows are printed as Markdown. R coexpr and R WGCNA are timed where an Rscript on
 """
 
 import argparse
-import functools
 import json
 import os
 import shutil
 import subprocess
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from measure import HERE, Run, cli, python, run
@@ -80,7 +80,7 @@ def main_job(bench: Bench) -> None:
     for genes in (5000, 10_000, 20_000):
         folder = bench.inputs(genes)
         ours = bench.compare(folder, *TO_CCS)
-        api = bench.median(functools.partial(python, "workflow", folder))
+        api = bench.median(partial(python, "workflow", folder))
         peer = "R coexpr", bench.r(folder, "workflow")
         plain = "NumPy", python("in_memory", folder) if genes <= 10_000 and bench.with_peers else None
         show(f"{genes:,} genes, to CCS and ORS", ours, peer, plain)
@@ -202,8 +202,35 @@ def differential(bench: Bench) -> None:
         show(f"`diff {method}`, 40,000 genes", command(conditions(bench, 40_000, 100), method), bare)
 
 
+def signatures(bench: Bench) -> None:
+    for related, samples, flags in ((25, 40, []), (76, 40, []), (76, 40, ["--cold"]), (300, 200, [])):
+        if not (folder := bench.work / f"signatures_{related}_{samples}").exists():
+            python("simulate_signatures", folder, related, samples)
+        command = "signatures", *(folder / name for name in ("targets.txt", "related.txt", "expr.tsv")), *flags
+        ours = bench.median(partial(cli, *command, "--out", bench.out), 1)
+        show(f"`signatures {' '.join(flags)}`, {related} related genes × {samples} samples", ours)
+
+
+def cells(bench: Bench) -> None:
+    for shape in ((200, 10), (1000, 40), (10_000, 100)):
+        ours, peer = (python("inference", by, *shape) for by in ("ours", "peer"))
+        case = "inference, {:,} cells and {} regulators".format(*shape)
+        ranking = f"average precision {ours.output.split()[0]} against {peer.output.split()[0]}"
+        show(f"{case} ({ranking})", ours, ("scikit-learn", peer), calls_alone=True)
+    for shape in ((2000, 1500), (100_000, 20_000)):
+        if not (folder := bench.work / "cells_{}_{}".format(*shape)).exists():
+            python("simulate_cells", folder, *shape)
+        files = {"regulators": "tfs.txt", "rankings": "rankings.feather", "annotations": "motifs.tbl"}
+        command = "cells", folder / "cells.h5ad", "--group", "group", *(f"--{k}={folder / v}" for k, v in files.items())
+        show(
+            "`cells`, {:,} cells × {:,} genes".format(*shape),
+            bench.median(partial(cli, *command, "--out", bench.out), 1),
+        )
+
+
 SUITES = {"main": main_job, "genome": genome, "large": large, "measures": measures, "readers": readers}
 SUITES |= {"modules": modules, "consensus": consensus, "differential": differential}
+SUITES |= {"signatures": signatures, "cells": cells}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

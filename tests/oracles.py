@@ -101,3 +101,13 @@ def conservation(similarities, pairs, references, diagonal):
             }
         )
     return pd.DataFrame(results)
+
+
+def r_uniforms(seed, count):
+    """Return what R's runif gives after set.seed."""
+    key = [seed]
+    for _ in range(51 + 624):
+        key.append((69069 * key[-1] + 1) % 2**32)
+    generator = np.random.MT19937()
+    generator.state = {"bit_generator": "MT19937", "state": {"key": np.array(key[52:], np.uint32), "pos": 624}}
+    return generator.random_raw(count) / 2**32

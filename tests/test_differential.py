@@ -265,6 +265,7 @@ def test_the_files_and_the_counts(files, cli):
     assert "strongest 50 written" in output
     assert list(network) == ["target", "regulator", "condition", "weight", *(f"weight_{n}" for n in range(1, 6)), "q"]
     assert network["condition"].tolist() == ["normal", "tumour"] * 50
+    assert network["weight_5"][0] in ("+/-", "-/+")
     genes = network.loc[1, ["target", "regulator"]]
     assert network["weight_1"][1] == pytest.approx(read_tsv("tumour.tsv", index_col=0).loc[genes].T.corr().iloc[0, 1])
     assert read_tsv("out/nodes_weights.tsv")["weight"].sum() == 2 * run["n_passed"]
@@ -311,4 +312,4 @@ def test_a_killed_run_resumes(files, cli):
     cli(*command, "whole")
     assert "count z" not in json.loads(Path("out/run.json").read_text())["timings"]
     assert Path("out/network.tsv").read_text() == Path("whole/network.tsv").read_text()
-    assert not list(Path("out").glob(".coexpr-scratch*"))
+    assert not list(Path("out").glob(".coexpr-[sn]*"))

@@ -11,7 +11,19 @@ import coexpr_dask as cx
 ROOT = Path(__file__).resolve().parent.parent
 
 
-PAGES = ["conservation", "stores", "python", "modules", "differential"]
+PAGES = ["conservation", "stores", "python", "modules", "differential", "signatures", "cells"]
+
+
+def write_signature_and_cell_files():
+    *lists, table = cx.simulate_signatures(25, 20)
+    table.to_csv("linear.tsv", sep="\t")
+    cells = cx.simulate_cells(1000, 700)
+    cells.to_anndata().write_h5ad("cells.h5ad")
+    cells.rankings.to_feather("rankings.feather")
+    cells.annotations.to_csv("motifs.tbl", sep="\t", index=False)
+    cells.drugs.to_csv("drugs.tsv", sep="\t", index=False)
+    for name, genes in zip(("targets", "related", "tfs"), [*lists, cells.regulators], strict=True):
+        Path(f"{name}.txt").write_text("\n".join(genes))
 
 
 @pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in PAGES)])
@@ -19,6 +31,7 @@ def test_the_examples_run(page, small, small_files, cli):
     small.sample_sheets[0].to_csv("samples1.tsv", sep="\t", index=False)
     for name, table in zip(("normal", "tumour"), cx.simulate_conditions(), strict=False):
         table.to_csv(f"{name}.tsv", sep="\t")
+    write_signature_and_cell_files()
     names, examples = {}, 0
     for language, code in re.findall(r"```(sh|python)\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL):
         if language == "python":

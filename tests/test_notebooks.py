@@ -17,6 +17,7 @@ NOTEBOOKS = Path(__file__).resolve().parent.parent / "notebooks"
         ("3_reusing_networks", 1, "<caption>Similarity store</caption>"),
         ("4_modules", 5, "modules hold"),
         ("5_two_conditions", 4, "pairs passed"),
+        ("6_signatures_and_cells", 4, "active blocker"),
     ],
 )
 def test_the_notebook_runs(name, figures, shown):

@@ -2,9 +2,10 @@
 
 import sys
 
+import cells
 import conditions
 import conservation
 import modules
 
 name, *arguments = sys.argv[1:]
-next(getattr(home, name) for home in (conditions, conservation, modules) if hasattr(home, name))(*arguments)
+next(getattr(home, name) for home in (cells, conditions, conservation, modules) if hasattr(home, name))(*arguments)

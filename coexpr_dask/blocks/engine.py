@@ -4,8 +4,9 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack
@@ -103,6 +104,16 @@ class Engine:
             else:
                 self._run_on_threads(stage, task, pending, deliver, min(concurrency, len(pending)))
         self.timings[stage] = self.timings.get(stage, 0) + time.perf_counter() - started
+
+    @contextmanager
+    def one_bar(self, label: str, total: int, done: int) -> Iterator[tqdm]:
+        """Show one bar, which the caller advances, in place of those of many short stages."""
+        with self._bar(label, total, done) as bar:
+            shown, self._progress = self._progress, False
+            try:
+                yield bar
+            finally:
+                self._progress = shown
 
     def _run_on_threads(
         self,

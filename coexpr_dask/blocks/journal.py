@@ -2,7 +2,7 @@
 
 import io
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -46,6 +46,11 @@ class Journal:
                 with suppress(StoreError, EOFError, ValueError, KeyError, NotImplementedError, zipfile.BadZipFile):
                     result = load_arrays(self._file(item))
             yield result
+
+    def remembered(self, item: object, compute: Callable[[], Arrays]) -> Arrays:
+        if (result := next(self.saved([item]))) is None:
+            self.put(item, result := compute())
+        return result
 
     def put(self, item: object, result: Arrays) -> None:
         make_folder(self.folder)

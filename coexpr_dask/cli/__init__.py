@@ -9,7 +9,7 @@ import sys
 import click
 
 from coexpr_dask._version import __version__
-from coexpr_dask.cli import conservation, differential, modules, stores
+from coexpr_dask.cli import cells, conservation, differential, modules, signatures, stores
 from coexpr_dask.cli.options import InOrder
 from coexpr_dask.errors import CoexprError
 
@@ -34,7 +34,14 @@ class _Commands(InOrder):
 
 @click.group(
     cls=_Commands,
-    commands=[*conservation.COMMANDS, modules.modules, differential.diff, *stores.COMMANDS],
+    commands=[
+        *conservation.COMMANDS,
+        modules.modules,
+        differential.diff,
+        signatures.signatures,
+        cells.cells,
+        *stores.COMMANDS,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(__version__, prog_name="coexpr-dask")

@@ -70,8 +70,28 @@ orthologs = together(
 
 
 def reads_expression(command: Command) -> Command:
+    filters = together(
+        click.option("--select", metavar="COLUMN=A,B", multiple=True, callback=_selection, help="Keep these samples."),
+        click.option("--center-by", metavar="COLUMN", help="Centre each gene within each study of this column."),
+        click.option("--min-expression", type=float, help="Leave out genes that stay below this (CPM for counts)."),
+        click.option("--min-share", type=float, help="Share of samples that must reach it.  [default: 0.5]"),
+    )
+    return reads_matrix(filters(command))
+
+
+def _selection(context: click.Context, parameter: click.Parameter, rules: Sequence[str]) -> dict[str, Any] | None:
+    wanted: dict[str, list[str]] = {}
+    for rule in rules:
+        column, equals, values = rule.partition("=")
+        if not equals:
+            raise click.BadParameter(f"write {rule!r} like tissue=leaf,root")
+        wanted.setdefault(column.strip(), []).extend(value.strip() for value in values.split(","))
+    return wanted or None
+
+
+def reads_matrix(command: Command) -> Command:
     @together(
-        choice("--transform", names.TRANSFORMS, "auto: log2 CPM unless the values are logs already.", multiple=True),
+        choice("--transform", names.TRANSFORMS, "The default, auto, tells counts from logs.", multiple=True),
         click.option("--transpose", is_flag=True, help="The table has samples in rows."),
         choice("--decimal", list(names.DECIMAL_MARKS), "The decimal mark, where the numbers leave it open."),
         click.option("--sheet", metavar="NAME", help="The sheet of a workbook that has several."),
@@ -85,25 +105,15 @@ def reads_expression(command: Command) -> Command:
             multiple=True,
             help="Use only its samples. Like --id-map and --transform, give it once or once for each input.",
         ),
-        click.option("--select", metavar="COLUMN=A,B", multiple=True, help="Keep samples with these values."),
-        click.option("--center-by", metavar="COLUMN", help="Centre each gene within each study of this column."),
-        click.option("--min-expression", type=float, help="Leave out genes that stay below this (CPM for counts)."),
-        click.option("--min-share", type=float, help="Share of samples that must reach it.  [default: 0.5]"),
     )
     @functools.wraps(command)
-    def convert(select: Sequence[str], **flags: Any) -> Any:
+    def convert(**flags: Any) -> Any:
         several = "orthologs" in flags or "cond2" in flags
         for name in names.PER_INPUT_OPTIONS:
             if len(flags[name]) > 1 and not several:
                 raise click.UsageError(f"Give --{name.replace('_', '-')} once.")
             flags[name] = list(flags[name]) if len(flags[name]) > 1 else next(iter(flags[name]), None)
-        wanted: dict[str, list[str]] = {}
-        for rule in select:
-            column, equals, values = rule.partition("=")
-            if not equals:
-                raise click.BadParameter(f"write {rule!r} like tissue=leaf,root", param_hint="--select")
-            wanted.setdefault(column.strip(), []).extend(value.strip() for value in values.split(","))
-        return command(select=wanted or None, **flags)
+        return command(**flags)
 
     return convert
 

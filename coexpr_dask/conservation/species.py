@@ -18,7 +18,7 @@ from coexpr_dask.conservation.groups import connected_groups
 from coexpr_dask.conservation.matching import GeneSet
 from coexpr_dask.errors import InputError
 from coexpr_dask.io.expression import Expression
-from coexpr_dask.io.ids import Renaming, read_id_map
+from coexpr_dask.io.ids import Renaming
 from coexpr_dask.io.ingest import load_as_given, rename, transpose
 from coexpr_dask.io.options import Preparation
 from coexpr_dask.io.ortholog_file import Groups
@@ -48,7 +48,7 @@ def load_species(
     if names and len(set(names)) != len(sources):
         raise InputError(f"Give {len(sources)} different species names, one for each input; got {len(set(names))}.")
     groups = open_groups(orthologs)
-    renamings = [Renaming(one.strip_suffix, read_id_map(one.id_map)) for one in preparations]
+    renamings = [one.renaming for one in preparations]
     inputs = [
         _open(source, preparation, groups, renaming, engine, scratch)
         for source, preparation, renaming in zip(sources, preparations, renamings, strict=True)

@@ -10,12 +10,12 @@ import pandas as pd
 
 from coexpr_dask.blocks.journal import Arrays
 from coexpr_dask.blocks.matrix import TiledMatrix
+from coexpr_dask.blocks.pairs import AllPairs, PairTile, Workbench
+from coexpr_dask.blocks.selection import select
 from coexpr_dask.differential import copula
 from coexpr_dask.differential.conditions import Conditions
 from coexpr_dask.differential.correlations import BothConditions
 from coexpr_dask.differential.method import Method, Outcome, correlation_columns
-from coexpr_dask.differential.selection import select
-from coexpr_dask.differential.tiles import AllPairs, PairTile, Workbench
 from coexpr_dask.errors import examples, require_within
 from coexpr_dask.similarity.measure import sample_ranks
 

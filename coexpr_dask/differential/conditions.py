@@ -11,19 +11,16 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from coexpr_dask.blocks.locations import is_location, locate
 from coexpr_dask.blocks.plan import MemoryPlan
 from coexpr_dask.errors import InputError, examples
 from coexpr_dask.io.expression import Expression
 from coexpr_dask.io.ingest import load
 from coexpr_dask.io.options import Preparation
 from coexpr_dask.io.prepare import Prepared, prepare
-from coexpr_dask.io.samples import choose_samples, sample_groups
+from coexpr_dask.io.samples import choose_samples, condition_names, sample_groups
 from coexpr_dask.io.scale import choose_scale
 
 log = logging.getLogger(__name__)
-
-_ENDINGS = {".gz", ".bz2", ".xz", ".zip", ".zst"}
 
 
 @dataclass(frozen=True)
@@ -77,7 +74,7 @@ def load_two(
             f"{'it is' if logs.transform == 'none' else logs.transform}. State their scale with --transform: once "
             "for both, or once for each."
         )
-    return _matched(names or _file_names(sources), sides, plan)
+    return _matched(names or condition_names(sources), sides, plan)
 
 
 def split_one(
@@ -123,14 +120,3 @@ def _matched(names: Sequence[str], sides: Sequence[Prepared], plan: MemoryPlan) 
             reasons |= {gene: f"{reason} in {name}" for gene in some if gene not in reasons}
     skipped = pd.DataFrame(list(reasons.items()), columns=["gene", "reason"])
     return Conditions((str(names[0]), str(names[1])), (first, second), genes, skipped, plan.pool // 4)
-
-
-def _file_names(sources: Sequence[Any]) -> Sequence[str]:
-    """Name the conditions after their files or, where those are alike, their folders."""
-    if all(map(is_location, sources)):
-        given = [Path(str(source)) for source in sources]  # as typed: a link keeps its own name
-        stems = [(path.with_suffix("") if path.suffix.lower() in _ENDINGS else path).stem for path in given]
-        for names in (stems, [locate(source).parent.name for source in sources]):
-            if names[0] != names[1]:
-                return names
-    return "cond1", "cond2"

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from coexpr_dask.blocks.jit import kernel
 from coexpr_dask.blocks.matrix import TiledMatrix
+from coexpr_dask.blocks.pairs import AllPairs, PairTile, Workbench
 from coexpr_dask.differential.conditions import Conditions
-from coexpr_dask.differential.tiles import AllPairs, PairTile, Workbench
 from coexpr_dask.io.prepare import MIN_SAMPLES, is_constant
 from coexpr_dask.similarity.correlation import Bicor, Pearson, Product, Spearman
 

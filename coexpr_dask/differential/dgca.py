@@ -8,16 +8,16 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from coexpr_dask.blocks.bins import Values, histogram
 from coexpr_dask.blocks.journal import Arrays
-from coexpr_dask.differential.bins import Values, histogram
+from coexpr_dask.blocks.pairs import AllPairs, Tiling, scored
+from coexpr_dask.blocks.selection import select
 from coexpr_dask.differential.conditions import Conditions
 from coexpr_dask.differential.correlations import BothConditions
 from coexpr_dask.differential.fdr import benjamini_hochberg
 from coexpr_dask.differential.fisher import NEARLY_ONE, FisherDifference, level_for
 from coexpr_dask.differential.method import Method, Outcome, condition_column, correlation_columns
 from coexpr_dask.differential.permutation import PooledNull, shuffled
-from coexpr_dask.differential.selection import select
-from coexpr_dask.differential.tiles import AllPairs, Tiling, scored
 from coexpr_dask.errors import InputError, require_choice, require_within
 from coexpr_dask.names import DGCA_ADJUSTMENTS, DGCA_SIGNS, FISHER_COR_METHODS
 from coexpr_dask.stats import adjust_pvalues

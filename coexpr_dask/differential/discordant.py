@@ -6,15 +6,15 @@ import numpy as np
 import pandas as pd
 
 from coexpr_dask.blocks.journal import Arrays
+from coexpr_dask.blocks.pairs import AllPairs, PairTile, Workbench
 from coexpr_dask.blocks.plan import spans
+from coexpr_dask.blocks.selection import select
 from coexpr_dask.differential.conditions import Conditions
 from coexpr_dask.differential.correlations import BothConditions
 from coexpr_dask.differential.method import Method, Outcome, condition_column, correlation_columns
 from coexpr_dask.differential.mixture import Model
 from coexpr_dask.differential.posteriors import Posteriors, fisher, fit_all_pairs, fit_subsamples
-from coexpr_dask.differential.selection import select
 from coexpr_dask.differential.sparcc import sparcc
-from coexpr_dask.differential.tiles import AllPairs, PairTile, Workbench
 from coexpr_dask.errors import InputError, require_choice, require_whole, require_within
 from coexpr_dask.names import DISCORDANT_COR_METHODS, EM_VARIANTS
 

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from coexpr_dask.blocks.bins import EDGES, N_BINS, Counts, Values, bin_of, places_in
 from coexpr_dask.blocks.journal import Arrays
-from coexpr_dask.differential.bins import EDGES, N_BINS, Counts, Values, bin_of, places_in
-from coexpr_dask.differential.selection import Selection, select_and_hold, take
-from coexpr_dask.differential.tiles import AllPairs, PairTile, Statistic, scored
+from coexpr_dask.blocks.pairs import AllPairs, PairTile, Statistic, scored
+from coexpr_dask.blocks.selection import Selection, select_and_hold, take
 
 MOST_HELD = 2_000_000
 Bins = NDArray[np.bool_]

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
+from coexpr_dask.blocks.bins import EDGES, Values
 from coexpr_dask.blocks.jit import kernel
 from coexpr_dask.blocks.journal import Arrays
-from coexpr_dask.differential.bins import EDGES, Values
+from coexpr_dask.blocks.pairs import PairTile, Workbench
 from coexpr_dask.differential.correlations import BothConditions
 from coexpr_dask.differential.fdr import Tail
-from coexpr_dask.differential.tiles import PairTile, Workbench
 
 NEARLY_ONE = 1 - 1e-12
 _VARIANCE = {"pearson": 1.0, "spearman": 1.06}

@@ -9,15 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
+from coexpr_dask.blocks.bins import Values
 from coexpr_dask.blocks.jit import kernel
 from coexpr_dask.blocks.journal import Arrays
-from coexpr_dask.differential.bins import Values
+from coexpr_dask.blocks.pairs import AllPairs, PairTile, Workbench
+from coexpr_dask.blocks.selection import select
 from coexpr_dask.differential.conditions import Conditions
 from coexpr_dask.differential.correlations import BothConditions
 from coexpr_dask.differential.fisher import NEARLY_ONE
 from coexpr_dask.differential.method import Method, Outcome, condition_column, correlation_columns
-from coexpr_dask.differential.selection import select
-from coexpr_dask.differential.tiles import AllPairs, PairTile, Workbench
 from coexpr_dask.errors import require_choice, require_within
 
 _STEPS = 128

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from coexpr_dask.blocks.journal import Arrays
+from coexpr_dask.blocks.pairs import AllPairs
+from coexpr_dask.blocks.selection import Selection
 from coexpr_dask.differential.conditions import Conditions
-from coexpr_dask.differential.selection import Selection
-from coexpr_dask.differential.tiles import AllPairs
 from coexpr_dask.errors import require_whole
 
 

@@ -10,13 +10,13 @@ import pandas as pd
 
 from coexpr_dask.blocks.journal import Arrays
 from coexpr_dask.blocks.matrix import TiledMatrix
+from coexpr_dask.blocks.pairs import AllPairs, PairTile, Workbench
 from coexpr_dask.blocks.plan import require_disk, spans
 from coexpr_dask.blocks.scratch import Scratch
+from coexpr_dask.blocks.selection import Selection, Strongest, select
 from coexpr_dask.differential.conditions import Conditions
 from coexpr_dask.differential.correlations import BothConditions, Values
 from coexpr_dask.differential.method import Method, Outcome, condition_column, correlation_columns
-from coexpr_dask.differential.selection import Selection, Strongest, select
-from coexpr_dask.differential.tiles import AllPairs, PairTile, Workbench
 from coexpr_dask.errors import require_choice, require_within
 from coexpr_dask.modules.adjacency import Adjacency
 from coexpr_dask.modules.detect import detect

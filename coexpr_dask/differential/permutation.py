@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from coexpr_dask.blocks.bins import N_BINS, Counts, Values, bin_of, histogram, places_in
 from coexpr_dask.blocks.journal import Arrays
 from coexpr_dask.blocks.matrix import TiledMatrix
+from coexpr_dask.blocks.pairs import AllPairs, PairTile, scored
 from coexpr_dask.blocks.plan import require_disk
-from coexpr_dask.differential.bins import N_BINS, Counts, Values, bin_of, histogram, places_in
 from coexpr_dask.differential.conditions import Conditions
 from coexpr_dask.differential.correlations import BothConditions, store_correlations
 from coexpr_dask.differential.fdr import Tail, distinct_in
 from coexpr_dask.differential.fisher import FisherDifference
-from coexpr_dask.differential.tiles import AllPairs, PairTile, scored
 from coexpr_dask.errors import InputError, require_whole
 
 log = logging.getLogger(__name__)

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from coexpr_dask.blocks.journal import Arrays
 from coexpr_dask.blocks.matrix import TiledMatrix
+from coexpr_dask.blocks.pairs import AllPairs, PairTile, Workbench, scored
 from coexpr_dask.differential import mixture
 from coexpr_dask.differential.correlations import BothConditions, Genes
 from coexpr_dask.differential.mixture import CORNERS, GRID, GRID_UNIT, ROUNDS, Model, Points, Values
-from coexpr_dask.differential.tiles import AllPairs, PairTile, Workbench, scored
 from coexpr_dask.errors import InputError
 
 MOST_EXACT_PAIRS = 100_000

@@ -8,11 +8,11 @@ import numpy as np
 from coexpr_dask.blocks.jit import kernel
 from coexpr_dask.blocks.journal import Arrays
 from coexpr_dask.blocks.matrix import TiledMatrix
+from coexpr_dask.blocks.pairs import AllPairs, PairTile, Workbench
 from coexpr_dask.blocks.plan import spans
+from coexpr_dask.blocks.selection import select
 from coexpr_dask.differential.conditions import Conditions
 from coexpr_dask.differential.correlations import Correlations, Genes, StoredVectors, Values
-from coexpr_dask.differential.selection import select
-from coexpr_dask.differential.tiles import AllPairs, PairTile, Workbench
 from coexpr_dask.errors import InputError
 
 _EXCLUSIONS = 10

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-from coexpr_dask.differential.bins import histogram
+from coexpr_dask.blocks.bins import histogram
+from coexpr_dask.blocks.pairs import AllPairs
 from coexpr_dask.differential.conditions import Conditions
 from coexpr_dask.differential.correlations import BothConditions
 from coexpr_dask.differential.fdr import benjamini_hochberg
 from coexpr_dask.differential.fisher import FisherDifference, level_for
 from coexpr_dask.differential.method import Method, Outcome, condition_column, correlation_columns
-from coexpr_dask.differential.tiles import AllPairs
 from coexpr_dask.errors import require_choice, require_within
 from coexpr_dask.names import FISHER_COR_METHODS
 

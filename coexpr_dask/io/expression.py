@@ -115,6 +115,11 @@ def write_expression(
     return Expression(store, source.name)
 
 
+def values_digest(table: pd.DataFrame) -> str:
+    """Digest the ids and values of a table in memory, in their order."""
+    return content_key(table.index.tolist(), xxhash.xxh3_128_hexdigest(b"".join(row_digests(table.to_numpy()))))
+
+
 def row_digests(values: NDArray[Any]) -> list[bytes]:
     """Digest each row, so that equal numbers give equal digests."""
     if values.dtype.kind == "f":

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -23,7 +23,7 @@ def read_object(data: Any, layer: str | None = None) -> Source:
     if isinstance(data, pd.DataFrame):
         return _read_frames(name, (data.iloc[rows] for rows in _row_blocks(data.shape) or [slice(0)]))
     if hasattr(data, "obs_names"):
-        return _read_anndata(name, data, layer)
+        return read_annotated(open_anndata(data, layer))
     if hasattr(data, "dims") and getattr(data, "ndim", 0) == 2:
         return _read_data_array(name, data)
     raise InputError(
@@ -48,7 +48,16 @@ def read_parquet(name: str, path: Path) -> Source:
     return _read_frames(name, frames())
 
 
-def read_h5ad(name: str, path: Path, layer: str | None) -> Source:
+class Annotated(NamedTuple):
+    """What an AnnData holds. The matrix is samples x genes, and may be sparse or still on disk."""
+
+    name: str
+    matrix: Any
+    obs: pd.DataFrame
+    genes: pd.Index
+
+
+def open_h5ad(name: str, path: Path, layer: str | None) -> Annotated:
     try:
         import anndata.io
         import h5py
@@ -56,16 +65,17 @@ def read_h5ad(name: str, path: Path, layer: str | None) -> Source:
         raise InputError(f"{name}: reading .h5ad files needs anndata. Install it: pip install anndata") from None
     try:
         file = h5py.File(path.open("rb") if is_remote(path) else path, "r")
-        samples, genes = (anndata.io.read_elem(file[axis]).index for axis in ("obs", "var"))
+        obs, genes = anndata.io.read_elem(file["obs"]), anndata.io.read_elem(file["var"]).index
     except (OSError, KeyError, AttributeError) as error:
         raise InputError(f"{name}: this is not a whole .h5ad file ({error}). Write or copy it again.") from None
     stored = _choose_layer(name, file.get("X"), file.get("layers", {}), layer)
     matrix = anndata.io.sparse_dataset(stored) if isinstance(stored, h5py.Group) else stored
-    return _read_samples_by_genes(name, matrix, samples, genes)
+    return Annotated(name, matrix, obs, genes)
 
 
-def _read_anndata(name: str, data: Any, layer: str | None) -> Source:
-    return _read_samples_by_genes(name, _choose_layer(name, data.X, data.layers, layer), data.obs_names, data.var_names)
+def open_anndata(data: Any, layer: str | None) -> Annotated:
+    name = "the AnnData"
+    return Annotated(name, _choose_layer(name, data.X, data.layers, layer), data.obs, data.var_names)
 
 
 def _choose_layer(name: str, main: Any, layers: Any, layer: str | None) -> Any:
@@ -75,8 +85,9 @@ def _choose_layer(name: str, main: Any, layers: Any, layer: str | None) -> Any:
     return matrix
 
 
-def _read_samples_by_genes(name: str, matrix: Any, samples: pd.Index, genes: pd.Index) -> Source:
+def read_annotated(annotated: Annotated) -> Source:
     """Stream along the axis that the matrix is stored by, so that it is read once and never dense as a whole."""
+    name, matrix, samples, genes = annotated.name, annotated.matrix, annotated.obs.index, annotated.genes
     if getattr(matrix, "format", None) == "csc":
         by_gene = (Block(_ids(genes[rows]), _dense(matrix[:, rows]).T) for rows in _row_blocks(matrix.shape[::-1]))
         return Source(name, _ids(samples), by_gene)

@@ -19,7 +19,7 @@ from coexpr_dask.errors import InputError, examples
 from coexpr_dask.io import expression_objects
 from coexpr_dask.io.expression import KIND, Expression, write_expression
 from coexpr_dask.io.expression_file import read_table
-from coexpr_dask.io.ids import Renaming, read_id_map
+from coexpr_dask.io.ids import Renaming
 from coexpr_dask.io.options import Options, Preparation, split_options
 from coexpr_dask.io.prepare import prepare
 from coexpr_dask.io.samples import choose_samples
@@ -66,7 +66,7 @@ def load(data: Any, preparation: Preparation, plan: MemoryPlan, scratch: Path) -
     expression = load_as_given(data, preparation, plan, scratch)
     if preparation.transpose:
         expression = transpose(expression, preparation, scratch)
-    renaming = Renaming(preparation.strip_suffix, read_id_map(preparation.id_map))
+    renaming = preparation.renaming
     if preparation.id_map is not None and not renaming.maps_any(expression.genes):
         raise InputError(
             f"No id of {expression.name} ({examples(expression.genes)}) is in the id map's first column "
@@ -127,7 +127,7 @@ def _open(data: Any, preparation: Preparation, plan: MemoryPlan) -> Source | Exp
     if path.suffix.lower() in (".parquet", ".pq"):
         return expression_objects.read_parquet(str(data), path)
     if path.suffix.lower() == ".h5ad":
-        return expression_objects.read_h5ad(str(data), path, preparation.layer)
+        return expression_objects.read_annotated(expression_objects.open_h5ad(str(data), path, preparation.layer))
     return read_table(Table(data, preparation.sheet), plan, DECIMAL_MARKS.get(preparation.decimal or ""))
 
 

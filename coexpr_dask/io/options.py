@@ -3,10 +3,12 @@
 import dataclasses
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeVar, cast
 
 from coexpr_dask.blocks.engine import Engine, Resources
 from coexpr_dask.errors import InputError, require_choice
+from coexpr_dask.io.ids import Renaming, read_id_map
 from coexpr_dask.names import DECIMAL_MARKS, PER_INPUT_OPTIONS, TRANSFORMS
 
 Settings = TypeVar("Settings")
@@ -54,6 +56,10 @@ class Preparation:
             raise InputError(f"min_share must be above 0 and at most 1; got {self.min_share}.")
         if self.sample_sheet is None and (self.select or self.center_by):
             raise InputError("--select and --center-by name columns of a sample sheet. Give one with --sample-sheet.")
+
+    @cached_property
+    def renaming(self) -> Renaming:
+        return Renaming(self.strip_suffix, read_id_map(self.id_map))
 
 
 def take_fields(keywords: dict[str, Any], kind: type[Settings]) -> Settings:

@@ -16,6 +16,7 @@ from coexpr_dask.blocks.store import Store
 from coexpr_dask.errors import StoreError, examples
 from coexpr_dask.io.tsv import write_tsv
 
+NOTES = ".coexpr-notes-"  # begins the name of a folder of finished tasks
 _MANIFEST = ".coexpr-dask.json"
 _LOCK = ".coexpr-dask.lock"
 
@@ -117,7 +118,7 @@ class OutputFolder:
         if self.path.is_file():
             raise StoreError(f"{self.path} is a file. Give a new or empty folder for the results.")
         present = contents(self.path)
-        ours = PREFIX, _LOCK, f".{_MANIFEST}"
+        ours = PREFIX, NOTES, _LOCK, f".{_MANIFEST}"
         if _MANIFEST not in present and (theirs := [name for name in present if not name.startswith(ours)]):
             raise StoreError(
                 f"{self.path} holds files that this program did not write ({examples(theirs)}). "

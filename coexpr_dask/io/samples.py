@@ -2,16 +2,20 @@
 
 import logging
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from coexpr_dask.blocks.locations import is_location, locate
 from coexpr_dask.errors import InputError, examples
 from coexpr_dask.io.cells import MISSING, simplify, trim
 from coexpr_dask.io.options import Preparation
 from coexpr_dask.io.table import Table
 
 log = logging.getLogger(__name__)
+
+_ENDINGS = {".gz", ".bz2", ".xz", ".zip", ".zst"}
 
 
 def choose_samples(name: str, samples: Sequence[str], preparation: Preparation) -> pd.DataFrame:
@@ -77,3 +81,14 @@ def read_sheet(source: Any, matrix_name: str, samples: Sequence[str]) -> pd.Data
             "or, if species share sample names, give a sheet for each."
         )
     return frame
+
+
+def condition_names(sources: Sequence[Any]) -> Sequence[str]:
+    """Name the conditions after their files or, where those are alike, their folders."""
+    if all(map(is_location, sources)):
+        given = [Path(str(source)) for source in sources]  # as typed: a link keeps its own name
+        stems = [(path.with_suffix("") if path.suffix.lower() in _ENDINGS else path).stem for path in given]
+        for names in (stems, [locate(source).parent.name for source in sources]):
+            if names[0] != names[1]:
+                return names
+    return "cond1", "cond2"

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from coexpr_dask.errors import InputError
 from coexpr_dask.io.expression import Expression
 
-_LARGEST_LOG_VALUE = 100
+LARGEST_LOG_VALUE = 100
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ def choose_scale(expression: Expression, columns: NDArray[np.intp], transform: s
         low, high = np.fmin(low, np.fmin.reduce(values, None)), np.fmax(high, np.fmax.reduce(values, None))
         totals += np.nansum(values, axis=0)
     if transform == "auto":
-        transform = "log2cpm" if low >= 0 and high > _LARGEST_LOG_VALUE else "none"
+        transform = "log2cpm" if low >= 0 and high > LARGEST_LOG_VALUE else "none"
     if transform != "none" and low < 0:
         raise InputError(
             f"{expression.name} has negative values (down to {low:g}), so {transform} cannot be taken. "

@@ -281,7 +281,7 @@ class Table:
                 sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names]
         except python_calamine.CalamineError as error:
             raise self.error(f"the workbook cannot be read ({error}). Save it again, or as TSV.") from None
-        tables = [sheet for sheet in sheets if sheet.width > 1]
+        tables = [sheet for sheet in sheets if sheet.width > 1] or [sheet for sheet in sheets if sheet.width]
         named = [sheet for sheet in tables if sheet.name == wanted]
         if len(named or tables) != 1:
             found = ", ".join(sheet.name for sheet in tables) or "none"

@@ -1,6 +1,7 @@
 """Tables as TSV, in which no text can become a spreadsheet formula."""
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -14,20 +15,24 @@ from coexpr_dask.io.cells import is_number
 
 _DIGITS = 12
 _CELLS_AT_ONCE = 1 << 19
-_FORMULA = re.compile(r"\s*[=+@-].|[\t\r]", re.DOTALL)
+_FORMULA = re.compile(r"(?![+-]/[+0-]\Z)\s*[=+@-].|[\t\r]", re.DOTALL)  # a class of change, like +/-, is none
 _NEEDS_QUOTES = re.compile(r'[\t\r\n"]')
 
 
-def write_tsv(table: pd.DataFrame, file: Any, *, header: bool = True) -> None:
+def write_tsv(table: pd.DataFrame, file: Any) -> None:
     """Write to a binary file. Arrow formats the numbers, at ten times the rate of pandas."""
-    if header:
-        file.write(("\t".join(map(_as_text, table.columns)) + "\n").encode())
+    file.write(("\t".join(map(_as_text, table.columns)) + "\n").encode())
     columns = [_as_arrow(column) for _, column in table.items()]
     for rows in spans(len(table), max(1024, _CELLS_AT_ONCE // len(columns))):
         cells = [column[rows].cast(pa.string()) for column in columns]
         lines = pc.binary_join_element_wise(*cells, "\t", null_handling="replace", null_replacement="NA")
         file.write(pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")[0].as_buffer())
         file.write(b"\n")
+
+
+def tsv_lines(texts: Iterable[str]) -> bytes:
+    """Return a list, one a line with no header."""
+    return "".join(f"{_as_text(text)}\n" for text in texts).encode()
 
 
 def _as_arrow(column: pd.Series) -> pa.Array:

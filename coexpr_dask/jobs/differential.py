@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from coexpr_dask.blocks.locations import PathLike, paths_among
+from coexpr_dask.blocks.pairs import AllPairs
 from coexpr_dask.blocks.plan import MemoryPlan
 from coexpr_dask.blocks.store import content_key
 from coexpr_dask.differential.codc import CODC
@@ -20,11 +21,9 @@ from coexpr_dask.differential.magic import MAGIC
 from coexpr_dask.differential.method import Method
 from coexpr_dask.differential.moda import MODA
 from coexpr_dask.differential.result import Differences, assemble
-from coexpr_dask.differential.tiles import AllPairs
 from coexpr_dask.differential.ztest import ZTest
 from coexpr_dask.errors import InputError, require_choice
 from coexpr_dask.io.gene_sets import read_gene_sets
-from coexpr_dask.io.ids import Renaming, read_id_map
 from coexpr_dask.io.options import Options, Preparation, options_by_input, take_fields
 from coexpr_dask.jobs.record import Record
 from coexpr_dask.jobs.workspace import Workspace
@@ -157,7 +156,7 @@ def _keep_counts(settings: dict[str, Any]) -> None:
 def _as_sets(genes: Conditions, source: Any, preparation: Preparation, plan: MemoryPlan, scratch: Path) -> Conditions:
     from coexpr_dask.differential.set_scores import score_sets
 
-    renaming = Renaming(preparation.strip_suffix, read_id_map(preparation.id_map))
+    renaming = preparation.renaming
     scores, skipped = score_sets(genes, read_gene_sets(source, genes.genes, renaming))
     sets = load_two(scores, genes.names, [Preparation(transform="none")] * 2, plan, scratch)
     return dataclasses.replace(sets, skipped=pd.concat([genes.skipped, skipped, sets.skipped], ignore_index=True))

@@ -14,15 +14,15 @@ from coexpr_dask.blocks.locks import locked
 from coexpr_dask.blocks.scratch import Scratch
 from coexpr_dask.blocks.store import content_key
 from coexpr_dask.errors import InputError
+from coexpr_dask.io.expression import values_digest
 from coexpr_dask.io.gene_sets import read_gene_sets
-from coexpr_dask.io.ids import Renaming, read_id_map
 from coexpr_dask.io.options import Options, Preparation, split_options, take_fields
 from coexpr_dask.io.results import OutputFolder
 from coexpr_dask.jobs.record import Record
 from coexpr_dask.modules import annotation
 from coexpr_dask.modules.preparation import Dataset, Steps, load_dataset
 from coexpr_dask.modules.result import Modules, assemble
-from coexpr_dask.modules.search import Search, draw_resamples, values_digest
+from coexpr_dask.modules.search import Search, draw_resamples
 from coexpr_dask.modules.settings import Cleanup, Cut, Network, Resampling
 from coexpr_dask.modules.soft_threshold import fit_powers
 from coexpr_dask.similarity.network import Similarity
@@ -170,7 +170,7 @@ class _Extras:
         self, dataset: Dataset, preparation: Preparation, traits: Any, gene_sets: list[Any], conservation: Any
     ) -> None:
         genes, samples = dataset.table.index, dataset.table.columns.tolist()
-        renaming = Renaming(preparation.strip_suffix, read_id_map(preparation.id_map))
+        renaming = preparation.renaming
         self.traits = None if traits is None else annotation.read_traits(traits, samples)
         self.gene_sets = [
             (

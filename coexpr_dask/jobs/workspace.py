@@ -11,11 +11,9 @@ import pandas as pd
 from coexpr_dask.blocks.engine import Engine
 from coexpr_dask.blocks.files import contents, remove_folder
 from coexpr_dask.blocks.locations import PathLike, working_place
-from coexpr_dask.blocks.scratch import PREFIX, Scratch
+from coexpr_dask.blocks.scratch import Scratch
 from coexpr_dask.errors import InputError
-from coexpr_dask.io.results import OutputFolder
-
-_NOTES = f"{PREFIX}notes."
+from coexpr_dask.io.results import NOTES, OutputFolder
 
 
 @dataclass(frozen=True)
@@ -34,22 +32,26 @@ class Workspace:
             yield cls(folder, stack.enter_context(Scratch(engine.scratch_parent(beside))))
 
     @contextmanager
-    def resuming(self, key: str) -> Iterator[Path | None]:
-        """Refuse a folder that holds another run. Yield a place for notes that outlive only an interruption."""
+    def resuming(self, key: str, *, keep_as: str | None = None) -> Iterator[Path | None]:
+        """Refuse a folder that holds another run, and yield a place for notes, which outlive an interruption.
+
+        With ``keep_as``, the key of what they depend on, they outlive the run too.
+        """
         if self.folder is None:
             yield None
             return
         self.folder.check(key, [])
-        notes = self.folder.path / f"{_NOTES}{key}"
+        notes = self.folder.path / f"{NOTES}{keep_as or key}"
         for name in contents(self.folder.path):
-            if name.startswith(_NOTES) and name != notes.name:
+            if name.startswith(NOTES) and name != notes.name:
                 remove_folder(self.folder.path / name)
         try:
             yield notes
         except InputError:
             remove_folder(notes)
             raise
-        remove_folder(notes)
+        if not keep_as:
+            remove_folder(notes)
 
     def publish(
         self,

@@ -19,7 +19,7 @@ from coexpr_dask.blocks.plan import require_disk
 from coexpr_dask.blocks.scratch import Scratch
 from coexpr_dask.blocks.store import Store, content_key
 from coexpr_dask.errors import InputError
-from coexpr_dask.io.expression import row_digests
+from coexpr_dask.io.expression import values_digest
 from coexpr_dask.io.prepare import MIN_SAMPLES
 from coexpr_dask.modules.adjacency import Adjacency, Values
 from coexpr_dask.modules.consensus import RunningMinimum, calibration_quantile, exponent
@@ -49,11 +49,6 @@ class Found:
     stages: pd.DataFrame  # cut, unmerged and final, by gene
     individual: pd.Series | None = None  # beside a consensus: the modules of all samples ...
     bootstraps: list[pd.Series] = field(default_factory=list)  # ... and of each resample
-
-
-def values_digest(table: pd.DataFrame) -> str:
-    """Gene order counts, since it breaks ties in the tree."""
-    return content_key(table.index.tolist(), xxhash.xxh3_128_hexdigest(b"".join(row_digests(table.to_numpy()))))
 
 
 def draw_resamples(resamples: Any, samples: pd.Index, share: float, rng: np.random.Generator) -> list[Labels]:
@@ -92,7 +87,7 @@ class Search:
         if self.power is not None and not 1 <= self.power <= 50:
             raise InputError(f"power must lie from 1 to 50; got {self.power}.")
         self._digest = values_digest(self.dataset.table)
-        self._journal = Journal(self.notes)
+        self.journal = Journal(self.notes)
 
     def tom(self) -> tuple[Similarity, float, str, pd.DataFrame | None]:
         """Return the TOM of all samples, with its power, the reason for that, and the fits."""
@@ -189,15 +184,12 @@ class Search:
             def fit(samples: Labels = samples, label: str = label) -> Arrays:
                 return dict(fit_powers(table.to_numpy()[:, samples], self.network, self.engine, self.scratch, label))
 
-            fits.append(pd.DataFrame(self.remembered(self._key("fit", table.index.tolist(), samples.tolist()), fit)))
+            fits.append(
+                pd.DataFrame(self.journal.remembered(self._key("fit", table.index.tolist(), samples.tolist()), fit))
+            )
         power, note = choose_power(fits, len(sets[0]), self.network)
         stacked = pd.concat(dict(enumerate(fits, 1)), names=["resample"]).reset_index(0).reset_index(drop=True)
         return float(power), note, stacked if len(sets) > 1 else fits[0]
-
-    def remembered(self, key: str, compute: Any) -> Arrays:
-        if (result := next(self._journal.saved([key]))) is None:
-            self._journal.put(key, result := compute())
-        return result
 
     def _key(self, *parts: Any) -> str:
         return content_key(self._digest, vars(self.network), *parts)
@@ -260,13 +252,13 @@ class _Temporary:
         def compute() -> Arrays:
             return {"level": calibration_quantile(self.tom(), pairs, self._search.engine)}
 
-        return float(self._search.remembered(content_key(self._key, "level", pairs_key), compute)["level"])
+        return float(self._search.journal.remembered(content_key(self._key, "level", pairs_key), compute)["level"])
 
     def labels(self) -> Labels:
         def compute() -> Arrays:
             return {"labels": detect(self.tom(), self._search.cut, self._search.engine, self._label)["labels"]}
 
-        return self._search.remembered(content_key(self._key, vars(self._search.cut)), compute)["labels"]
+        return self._search.journal.remembered(content_key(self._key, vars(self._search.cut)), compute)["labels"]
 
     def discard(self) -> None:
         remove_folder(self._matrix.path)

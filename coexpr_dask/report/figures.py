@@ -140,6 +140,17 @@ def labelled_axes(ax: Axes | None, x_label: str, y_label: str) -> Axes:
     return ax
 
 
+def heat_map(table: pd.DataFrame, label: str, ax: Axes | None, **colors: Any) -> Axes:
+    """An axis is named only if its names fit."""
+    ax = labelled_axes(ax, "", "")
+    image = ax.imshow(table.to_numpy(float), aspect="auto", interpolation="nearest", **colors)
+    for set_ticks, names, most, turn in ((ax.set_xticks, table.columns, 70, 90), (ax.set_yticks, table.index, 40, 0)):
+        shown = [plain_text(str(name)[:24]) for name in names] if len(names) <= most else []
+        set_ticks(range(len(shown)), shown, rotation=turn, fontsize=min(9, 4.2 * most / len(names)))
+    ax.figure.colorbar(image, ax=ax, label=label)
+    return ax
+
+
 def _table(results: Any) -> pd.DataFrame:
     return results.conservation if isinstance(results, Comparison | PairResult) else results
 

@@ -21,17 +21,23 @@ from coexpr_dask.report.figures import FIGURE_SIZE
 @dataclass(frozen=True)
 class Picture:
     draw: Callable[..., Axes]  # takes ax=
-    caption: str
+    caption: str = ""
+    size: tuple[float, float] = FIGURE_SIZE
 
     @property
     def uri(self) -> str:
-        figure = Figure(FIGURE_SIZE, layout="constrained")
+        svg = self._saved("svg", ("Date", "Creator", "Format", "Type"))
+        return "data:image/svg+xml;base64," + base64.b64encode(svg).decode()
+
+    def png(self) -> bytes:
+        return self._saved("png", ("Software",))
+
+    def _saved(self, kind: str, no_metadata: Sequence[str]) -> bytes:
+        figure = Figure(self.size, layout="constrained")
         self.draw(ax=figure.subplots())
-        svg = io.BytesIO()
-        figure.savefig(
-            svg, format="svg", dpi=200, metadata={"Date": None, "Creator": None, "Format": None, "Type": None}
-        )
-        return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
+        file = io.BytesIO()
+        figure.savefig(file, format=kind, dpi=200, metadata=dict.fromkeys(no_metadata))
+        return file.getvalue()
 
 
 @dataclass(frozen=True)

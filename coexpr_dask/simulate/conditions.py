@@ -1,6 +1,7 @@
 """Two conditions, between which some genes change partners."""
 
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -38,6 +39,6 @@ def simulate_conditions(
         tables.append(pd.DataFrame((signs * values + means).round(4), genes, samples).sort_index())
         signs[[first for first, _ in flips]] *= -1
     hub = [(star[0], spoke) for spoke in star[1:]]
-    truth = {"pair": np.array(pairs), "flip": np.array(flips), "hub": hub, "module": list(combinations(lost, 2))}
+    truth: dict[str, Any] = {"pair": pairs, "flip": flips, "hub": hub, "module": list(combinations(lost, 2))}
     rows = [(genes[first], genes[second], kind) for kind, some in truth.items() for first, second in some]
     return tables[0], tables[1], pd.DataFrame(rows, columns=["gene1", "gene2", "kind"])

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from coexpr_dask.blocks.jit import kernel
 from coexpr_dask.blocks.journal import Arrays
-from coexpr_dask.differential.tiles import AllPairs, PairTile, Statistic, scored
+from coexpr_dask.blocks.pairs import AllPairs, PairTile, Statistic, scored
 
 Values = NDArray[np.float64]
 Counts = NDArray[np.int64]

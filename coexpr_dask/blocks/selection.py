@@ -1,14 +1,14 @@
-"""The reducer that every method ends in: how many pairs pass, for each gene too, and the strongest of them."""
+"""Reduce scored pairs to how many pass, for each gene too, and the strongest of them."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
+from coexpr_dask.blocks.bins import Counts, Values, places_in
 from coexpr_dask.blocks.jit import kernel
 from coexpr_dask.blocks.journal import Arrays
-from coexpr_dask.differential.bins import Counts, Values, places_in
-from coexpr_dask.differential.tiles import AllPairs, PairTile, Statistic, scored
+from coexpr_dask.blocks.pairs import AllPairs, PairTile, Statistic, scored
 
 _BYTES_A_CANDIDATE = 200  # up to six columns, for twice as many pairs as are kept, and a copy
 _OWN = ("degrees", "held pair", "held strength")

@@ -1,0 +1,1 @@
+"""Single-cell networks (SCANet): representative cells, modules, regulators, motifs and drugs."""

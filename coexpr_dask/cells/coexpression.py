@@ -1,0 +1,50 @@
+"""The co-expression edges within a module."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from coexpr_dask.blocks.engine import Engine
+from coexpr_dask.blocks.journal import Arrays
+from coexpr_dask.blocks.matrix import TiledMatrix
+from coexpr_dask.blocks.pairs import AllPairs, PairTile, Workbench
+from coexpr_dask.blocks.plan import spans
+from coexpr_dask.blocks.selection import select
+from coexpr_dask.similarity.correlation import Pearson
+
+log = logging.getLogger(__name__)
+
+_MOST_EDGES = 1_000_000
+
+
+def coexpression_edges(
+    values: pd.DataFrame, least: float, engine: Engine, scratch: Path, among: Sequence[str] = ()
+) -> pd.DataFrame:
+    """Return the pairs with r of ``least`` or more. With ``among``, those that touch one, which is the regulator."""
+    pairs = AllPairs(len(values), 8 * values.shape[1], engine, scratch, None)
+    vectors = Pearson(values.shape[1], False).unit_vectors(values.to_numpy())
+    marked = values.index.isin(among)[:, None] if len(among) else np.ones((len(values), 1), bool)
+    stored = (pairs.store(one[rows] for rows in spans(len(one), pairs.side)) for one in (vectors, marked))
+    found = select("co-expression", _Correlation(*stored), pairs, _MOST_EDGES, least)
+    if found.n_passed > _MOST_EDGES:
+        log.warning("Of %s co-expression edges, the strongest million were kept", f"{found.n_passed:,}")
+    first, second = np.divmod(found.top["pair"], len(values))
+    first, second = np.where(marked[second, 0], (first, second), (second, first))
+    names = {"target": values.index[first], "regulator": values.index[second]}
+    return pd.DataFrame(names | {"weight": found.top["strength"].clip(max=1)})
+
+
+@dataclass(frozen=True)
+class _Correlation:
+    vectors: TiledMatrix
+    marked: TiledMatrix
+
+    def __call__(self, tile: PairTile, bench: Workbench) -> Arrays:
+        r = bench.block(self.vectors, tile.row) @ bench.block(self.vectors, tile.column).T
+        return {
+            "strength": np.where(bench.block(self.marked, tile.row) | bench.block(self.marked, tile.column).T, r, -1)
+        }

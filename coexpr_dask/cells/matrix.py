@@ -1,0 +1,145 @@
+"""Log-scale cells x genes, by group, in sparse files that tasks can read. It is never dense as a whole."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xxhash
+from numpy.typing import NDArray
+from scipy import sparse
+
+from coexpr_dask.blocks.store import content_key
+from coexpr_dask.cells.inputs import Input
+from coexpr_dask.errors import InputError, examples
+from coexpr_dask.io.scale import LARGEST_LOG_VALUE
+from coexpr_dask.io.sparse_bands import bands, load_sparse, save_sparse
+
+log = logging.getLogger(__name__)
+
+_COUNTS = "log1p of counts per 10,000"
+_TOTALS = {_COUNTS: 1e4, "log2cpm": 1e6}
+
+
+@dataclass(frozen=True)
+class Group:
+    name: str
+    parts: list[Path]  # of its cells, in their order
+    n_cells: int
+    n_values: int
+
+    def columns(self, genes: NDArray[Any]) -> sparse.csc_array:
+        return sparse.vstack([load_sparse(part)[:, genes] for part in self.parts], "csr").tocsc()
+
+
+@dataclass(frozen=True)
+class CellMatrix:
+    genes: pd.Index
+    groups: list[Group]
+    facts: list[dict[str, Any]]  # of each input, for run.json
+    digest: str
+
+
+@dataclass
+class _Staged:
+    """One input on disk as it came, and what was seen of its values."""
+
+    source: Input
+    parts: list[tuple[str, Path]] = field(default_factory=list)
+    gene_sums: Any = 0
+    low: float = 0
+    high: float = 0
+    whole: bool = True
+
+    @property
+    def transform(self) -> str:
+        if (asked := self.source.transform) == "auto":
+            return _COUNTS if self.low >= 0 and (self.whole or self.high > LARGEST_LOG_VALUE) else "none"
+        if asked != "none" and self.low < 0:
+            raise InputError(f"{self.source.name} has negative values, so {asked} cannot be taken.")
+        return asked
+
+
+def store_cells(inputs: Sequence[Input], scratch: Path) -> CellMatrix:
+    genes = _shared_genes(inputs)
+    staged = [_stage(one, scratch, number) for number, one in enumerate(inputs)]
+    if len({one.transform for one in staged}) > 1 and any(one.transform == "auto" for one in inputs):
+        scales = " and ".join(f"{one.transform} for {one.source.name}" for one in staged)
+        raise InputError(f"The transform would be {scales}. State it with --transform, once or once for each.")
+    groups: dict[str, Group] = {}
+    facts = []
+    for one in staged:
+        if one.transform != "none":
+            log.warning("%s: transform: %s", one.source.name, one.transform)
+        merge, digest = _merging(one, genes), xxhash.xxh3_128()
+        for name, path in one.parts:
+            save_sparse(path, part := _logged(load_sparse(path), merge, one.transform))
+            for array in (part.indptr.astype(np.int32), part.indices.astype(np.int32), part.data):
+                digest.update(array.data)
+            group = groups.get(name, Group(name, [], 0, 0))
+            groups[name] = Group(name, [*group.parts, path], group.n_cells + part.shape[0], group.n_values + part.nnz)
+        sizes = {"n_genes": len(genes), "n_cells": int(one.source.groups.count())}
+        log.info("%s: %s genes x %s cells", one.source.name, *(f"{size:,}" for size in sizes.values()))
+        facts.append({"source": one.source.name, **sizes, "transform": one.transform, "digest": digest.hexdigest()})
+    layout = genes.tolist(), [[name for name, _ in one.parts] for one in staged]
+    return CellMatrix(genes, list(groups.values()), facts, content_key(layout, [one["digest"] for one in facts]))
+
+
+def _shared_genes(inputs: Sequence[Input]) -> pd.Index:
+    first, last = pd.Index(inputs[0].genes).unique(), pd.Index(inputs[-1].genes).unique()
+    genes = first[first.isin(last)].rename("gene")
+    if len(genes) < 4:
+        shown = "; ".join(f"{one.name} has {examples(one.genes) or 'none'}" for one in inputs)
+        raise InputError(f"Only {len(genes)} genes can be used: {shown}.")
+    if len(lost := first.symmetric_difference(last)):
+        log.warning("%s genes are in only one input, and were left out: %s", f"{len(lost):,}", examples(lost))
+    return genes
+
+
+def _stage(source: Input, scratch: Path, number: int) -> _Staged:
+    staged = _Staged(source)
+    for cells, band in bands(source.matrix, scratch):
+        labels = source.groups.iloc[cells].reset_index(drop=True)
+        for name, rows in labels.groupby(labels, sort=False).indices.items():
+            part = band[rows]
+            part.eliminate_zeros()
+            if (bad := part.indices[~np.isfinite(part.data)]).size:
+                raise InputError(
+                    f"{source.name}: {source.genes[bad[0]]} has a missing or infinite value. Write 0 where a gene "
+                    "was not detected."
+                )
+            staged.low, staged.high = part.data.min(initial=staged.low), part.data.max(initial=staged.high)
+            staged.whole = staged.whole and bool((part.data == np.rint(part.data)).all())
+            staged.gene_sums += part.sum(axis=0)
+            staged.parts.append((str(name), scratch / f"cells-{number}-{len(staged.parts)}.npz"))
+            save_sparse(staged.parts[-1][1], part)
+    return staged
+
+
+def _merging(staged: _Staged, genes: pd.Index) -> sparse.csr_array | None:
+    """Map an input's columns to ``genes``. Counts that share an id are summed; of logs, the highest are kept."""
+    places = genes.get_indexer(staged.source.genes)
+    if np.array_equal(places, np.arange(len(genes))):
+        return None
+    columns = np.flatnonzero(places >= 0)
+    if staged.transform == "none":
+        columns = columns[np.argsort(-staged.gene_sums[columns], kind="stable")]
+        columns = columns[np.unique(places[columns], return_index=True)[1]]
+    return sparse.csr_array((np.ones(len(columns), np.float32), (columns, places[columns])), (len(places), len(genes)))
+
+
+def _logged(part: sparse.csr_array, merge: sparse.csr_array | None, transform: str) -> sparse.csr_array:
+    totals = part.sum(axis=1, dtype=np.float64)
+    if merge is not None:
+        part = part @ merge
+        part.sort_indices()
+    if transform in _TOTALS:
+        factors = _TOTALS[transform] / np.where(totals > 0, totals, 1)
+        part.data *= np.repeat(factors.astype(np.float32), np.diff(part.indptr))
+    if transform != "none":
+        np.log1p(part.data, out=part.data)
+        part.data *= np.float32(1 if transform == _COUNTS else 1 / np.log(2))
+    return part

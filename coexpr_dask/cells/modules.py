@@ -1,0 +1,139 @@
+"""Modules among the representative cells, their hubs, and the groups that they go with."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Unpack
+
+import numpy as np
+import pandas as pd
+
+from coexpr_dask.blocks.engine import Engine, Resources
+from coexpr_dask.blocks.journal import Arrays, Journal
+from coexpr_dask.blocks.plan import spans
+from coexpr_dask.blocks.scratch import Scratch
+from coexpr_dask.blocks.store import content_key
+from coexpr_dask.errors import InputError
+from coexpr_dask.io.prepare import MIN_SAMPLES, is_constant
+from coexpr_dask.modules.annotation import module_traits
+from coexpr_dask.modules.eigengenes import correlate
+from coexpr_dask.modules.preparation import Dataset
+from coexpr_dask.modules.result import module_color, module_eigengenes
+from coexpr_dask.modules.search import Search
+from coexpr_dask.modules.settings import Cleanup, Cut, Network
+from coexpr_dask.modules.soft_threshold import R2_CUT, fit_powers
+
+_NETWORK = Network("unsigned", "unsigned")
+_CLEANUP = Cleanup(merge_cut_height=0.2)
+_POWERS = 3, 20
+_HUB_SHARE, _HUB_KME = 0.1, 0.8
+
+
+@dataclass(repr=False)
+class CellModules:
+    genes: pd.DataFrame  # gene, module (0 for unassigned), color, kME, connectivity within the module, and hub
+    eigengenes: pd.DataFrame  # representatives x modules
+    groups: pd.DataFrame  # each module's correlation with being in each group
+    power: float
+    representatives: pd.DataFrame  # genes x those that are not outliers
+
+    @property
+    def of_interest(self) -> dict[str, int]:
+        """For each group, the module that correlates best with it.
+
+        If none rises with a group, it is the one that falls most: modules are unsigned, so that holds its genes too.
+        """
+        chosen = {}
+        for name, own in self.groups.groupby("condition", sort=False):
+            r = own.set_index("module")["r"]
+            chosen[name] = int(r.idxmax() if r.max() > 0 else r.idxmin())
+        return chosen
+
+    def members(self, module: int) -> list[str]:
+        return self.genes["gene"][self.genes["module"] == module].tolist()
+
+    def __repr__(self) -> str:
+        assigned = self.genes["module"][self.genes["module"] > 0]
+        modules = "1 module holds" if assigned.nunique() == 1 else f"{assigned.nunique()} modules hold"
+        return f"{modules} {len(assigned):,} of {len(self.genes):,} genes, at power {self.power:g}."
+
+
+def cell_modules(
+    representatives: pd.DataFrame, power: float | None = None, min_module_size: int = 30, **resources: Unpack[Resources]
+) -> CellModules:
+    """Find unsigned WGCNA modules in the result of `representative_cells`, without its outliers.
+
+    By default the power is the lowest from 3 to 20 with a scale-free fit above 0.8, or else the best of them.
+    """
+    if "group" not in representatives.columns.names:
+        raise InputError("The representatives' columns need a level named 'group', as representative_cells gives them.")
+    engine = Engine(**resources)
+    with Scratch(engine.scratch_parent()) as scratch:
+        return find_cell_modules(representatives, power, cut_for(min_module_size), engine, scratch, Journal(scratch))
+
+
+def cut_for(min_module_size: int) -> Cut:
+    """The height follows the tree: the overlaps of sparse genes may all lie above WGCNA's fixed one."""
+    return Cut(min_module_size, detect_cut_height=None)
+
+
+def find_cell_modules(
+    representatives: pd.DataFrame, power: float | None, cut: Cut, engine: Engine, scratch: Path, journal: Journal
+) -> CellModules:
+    kept = representatives.loc[:, ~_outliers(representatives.to_numpy())]
+    table = kept[~is_constant(kept.to_numpy())]
+    if min(table.shape) < MIN_SAMPLES:
+        raise InputError(f"{len(table)} genes vary among {table.shape[1]} representative cells; 4 of each are needed.")
+
+    def search() -> Arrays:
+        chosen = power if power is not None else _choose_power(fit_powers(table.to_numpy(), _NETWORK, engine, scratch))
+        dataset = Dataset(table, table.index.tolist(), {}, {}, {})
+        with Scratch(scratch) as place:
+            found = Search(dataset, _NETWORK, cut, _CLEANUP, chosen, engine, place, place, place / "tom", None, False)
+            return {"power": chosen, "labels": found.single().stages["final"].to_numpy()}
+
+    found = journal.remembered(content_key("modules", power, vars(cut)), search)
+    labels, power = pd.Series(found["labels"], table.index), float(found["power"])
+    eigengenes = module_eigengenes(table.set_axis(range(table.shape[1]), axis=1), labels[labels > 0])
+    genes = _describe_genes(table, labels, eigengenes, power).reindex(representatives.index.rename("gene"))
+    genes = genes.fillna({"module": 0, "color": "grey", "hub": 0}).astype({"module": int, "hub": bool}).reset_index()
+    groups = _with_groups(eigengenes, table.columns.get_level_values("group"))
+    return CellModules(genes, eigengenes.set_axis(table.columns), groups, power, table)
+
+
+def _outliers(values: Any) -> Any:
+    """Flag the representatives whose closeness to the others is over 2 standard deviations below the mean."""
+    products = values.T @ values
+    squared = (products.diagonal()[:, None] + products.diagonal() - 2 * products).clip(0)
+    closeness = (1 - squared / (squared.max() or 1)).sum(axis=1)
+    return closeness - closeness.mean() < -2 * closeness.std(ddof=1)
+
+
+def _choose_power(fits: pd.DataFrame) -> int:
+    r2 = fits.set_index("power")["r2"].loc[_POWERS[0] : _POWERS[1]].fillna(0)
+    return int((r2 > R2_CUT).idxmax() if (r2 > R2_CUT).any() else r2.idxmax())
+
+
+def _describe_genes(table: pd.DataFrame, labels: pd.Series, eigengenes: pd.DataFrame, power: float) -> pd.DataFrame:
+    kme, connectivity = np.full((2, len(table)), np.nan)
+    for name, eigengene in eigengenes.items():
+        inside = (labels == int(name.removeprefix("ME"))).to_numpy()
+        values = table.to_numpy()[inside]
+        kme[inside] = correlate(values, eigengene.to_numpy()[None])[:, 0]
+        strips = (values[rows] for rows in spans(len(values), 512))
+        connectivity[inside] = np.concatenate([(np.abs(correlate(one, values)) ** power).sum(1) - 1 for one in strips])
+    genes = pd.DataFrame(
+        {"module": labels, "color": labels.map(module_color), "kME": kme, "connectivity": connectivity}
+    )
+    by_module = genes.groupby("module")["connectivity"]
+    leading = by_module.rank(ascending=False, method="first") <= np.ceil(_HUB_SHARE * by_module.transform("size"))
+    return genes.assign(hub=(leading & (genes["kME"] > _HUB_KME)).astype(int))
+
+
+def _with_groups(eigengenes: pd.DataFrame, groups: pd.Index) -> pd.DataFrame:
+    if not eigengenes.shape[1] or groups.nunique() < 2:
+        return pd.DataFrame({"condition": [], "module": [], "r": [], "pvalue": [], "padj": []})
+    names, samples = groups.unique(), "sample " + eigengenes.index.astype(str)
+    inside = pd.DataFrame({f"group {number}": (groups == name) * 1.0 for number, name in enumerate(names)}, samples)
+    tests = module_traits(eigengenes.set_axis(samples), inside).rename(columns={"statistic": "r"})
+    tests["condition"] = tests["trait"].map(dict(zip(inside, names, strict=True)))
+    return tests[["condition", "module", "r", "pvalue", "padj"]]

@@ -1,0 +1,47 @@
+"""Plain lists of genes."""
+
+from collections.abc import Collection
+from itertools import zip_longest
+from typing import Any
+
+from coexpr_dask.blocks.locations import is_location
+from coexpr_dask.errors import InputError, examples
+from coexpr_dask.io.cells import simplify, trim
+from coexpr_dask.io.ids import Renaming
+from coexpr_dask.io.source import ID_COLUMNS
+from coexpr_dask.io.table import Table
+
+_HEADERS = {*ID_COLUMNS, "x", "name", "symbol", "genename", "genesymbol", "target", "related", "tf", "regulator"}
+
+
+def read_gene_list(source: Any, what: str, known: Collection[str], renaming: Renaming) -> list[str]:
+    """Return each id once, in order. A file has them on one line, or in the column that matches ``known``."""
+    known = set(known)
+    if is_location(source):
+        what, ids = str(source), _from_file(Table(source), known, renaming)
+    else:
+        ids = renaming(trim(map(str, source)))
+    ids = list(dict.fromkeys(filter(None, ids)))
+    if known.isdisjoint(ids):
+        raise InputError(
+            f"No gene of {what} is in the matrix. It has {examples(ids) or 'none'}; the matrix has "
+            f"{examples(sorted(known))}. Translate ids with --id-map or --strip-suffix."
+        )
+    return ids
+
+
+def _from_file(table: Table, known: set[str], renaming: Renaming) -> list[str]:
+    rows = [renaming(trim(row.cells)) for row in table.rows() if not row.is_comment]
+    if len(rows) > 1 and known.isdisjoint(rows[0]) and not _HEADERS.isdisjoint(_singular(cell) for cell in rows[0]):
+        rows = rows[1:]
+    if len(rows) <= 1:
+        return rows[0] if rows else []
+    columns = list(dict.fromkeys(zip_longest(*rows, fillvalue="")))
+    matching = [column for column in columns if not known.isdisjoint(column)]
+    if len(matching) > 1:
+        raise table.error("several columns hold genes of the matrix. Keep one gene on each line.")
+    return list((matching or columns)[0])
+
+
+def _singular(header: str) -> str:
+    return simplify(header).removesuffix("s")

@@ -1,0 +1,47 @@
+"""The report of a selection."""
+
+from functools import partial
+
+from coexpr_dask.report import signature_figures as figures
+from coexpr_dask.report.page import Grid, Picture, Section, render
+from coexpr_dask.signatures.result import Signatures
+
+_CITATIONS = (
+    "Lin X, Boutros PC (2020). Optimization and expansion of non-negative matrix factorization. BMC Bioinformatics "
+    "21, 7.",
+)
+
+
+def signature_pictures(result: Signatures) -> list[Picture]:
+    return [
+        Picture(partial(figures.plot_selection, result), "Selection runs from right to left."),
+        Picture(partial(figures.plot_loadings, result), "W. Targets are starred."),
+        Picture(partial(figures.plot_activities, result), "H. A column is a sample."),
+    ]
+
+
+def signatures_page(result: Signatures) -> str:
+    selection, *heat_maps = signature_pictures(result)
+    caveat = (
+        "aMAPE is the mean percentage error in the targets' held-out values. The same folds choose the genes and "
+        "score them, so the best value is optimistic."
+    )
+    arbitrary = "The order and scale of the signatures are arbitrary."
+    sections = [
+        Section("Selection", [caveat], [selection], [Grid(result.steps.iloc[:, :-1])], lead=repr(result)),
+        Section("Signatures", [arbitrary], heat_maps, [Grid(result.shares.reset_index(), searchable=True)]),
+    ]
+    if len(result.skipped):
+        sections.append(Section("What was left out", grids=[Grid(result.skipped)]))
+    return render("NMF signatures", [*sections, Section("Methods", [_methods(result)], notes=_CITATIONS)])
+
+
+def _methods(result: Signatures) -> str:
+    settings, zeros = result.run["parameters"], result.run["zeros_in_targets"]
+    return (
+        f"Related genes were removed one at a time, as in OptimalGeneNMF, to minimise the {settings['folds']}-fold "
+        f"error with which rank-{settings['rank']} NMF (Kullback-Leibler loss; Lin and Boutros 2020) predicts "
+        f"{len(result.targets)} masked targets in {len(result.folds):,} samples, with coexpr_dask "
+        f"{result.run['versions']['coexpr_dask']} and {'cold' if settings['cold'] else 'warm'} starts."
+        + (f" {zeros} values of the targets were 0, and were left out of the error." if zeros else "")
+    )

@@ -1,0 +1,1 @@
+"""Signatures: the related genes from which masked NMF best predicts some target genes."""

@@ -1,0 +1,63 @@
+"""The genes to select among, and the folds that score them."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from coexpr_dask.errors import InputError, examples, require_whole
+from coexpr_dask.io.cells import parse_number, simplify
+from coexpr_dask.io.prepare import Prepared
+from coexpr_dask.io.samples import read_sheet, sample_groups
+
+log = logging.getLogger(__name__)
+
+MOST_GENES = 1000
+
+
+def gather(prepared: Prepared, targets: Sequence[str], related: Sequence[str]) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return the targets and related genes x samples, sorted by name, and the genes left out with the reason."""
+    usable = set(prepared.genes)
+    reasons = {gene: reason for reason, genes in prepared.left_out.items() for gene in genes}
+    skipped = {gene: reasons.get(gene, "not in the matrix") for gene in (*targets, *related) if gene not in usable}
+    if lost := [f"{gene} ({skipped[gene]})" for gene in targets if gene in skipped]:
+        raise InputError(f"{prepared.name}: these targets cannot be used: {examples(lost, 8)}. Mend or remove them.")
+    if skipped:
+        shown = examples(f"{gene} ({reason})" for gene, reason in skipped.items())
+        log.warning("%d related genes were left out: %s", len(skipped), shown)
+    genes = sorted(usable.intersection([*targets, *related]))
+    if len(genes) == len(targets):
+        raise InputError("No related gene is left beside the targets, so there is nothing to predict them from.")
+    if len(genes) > MOST_GENES:
+        raise InputError(
+            f"{len(genes):,} related genes are past the limit of {MOST_GENES:,}: the time grows with the cube of their "
+            "number. Keep those that correlate best with the targets."
+        )
+    table = pd.DataFrame(prepared.values(genes), pd.Index(genes, name="gene"), prepared.samples)
+    return table, pd.DataFrame(list(skipped.items()), columns=["gene", "reason"])
+
+
+def choose_folds(folds: Any, samples: Sequence[str], seed: int) -> NDArray[np.int64]:
+    """Return each sample's fold from 1, or 0 if it is never held out. ``folds`` is a count, or a table of samples."""
+    if isinstance(folds, int | np.integer):
+        require_whole("folds", folds, 2)
+        if len(samples) < folds:
+            log.warning("%d samples are fewer than %d folds, so each is held out alone", len(samples), folds)
+        return np.random.default_rng([seed, 1]).permutation(len(samples)) % int(folds) + 1
+    if isinstance(folds, Mapping | pd.Series):
+        folds = pd.DataFrame(list(folds.items()), columns=["sample", "fold"])
+    sheet = read_sheet(folds, "the matrix", samples)
+    if absent := [sample for sample in samples if sample not in sheet.index]:
+        raise InputError(f"The fold table lacks {examples(absent)}. Give fold 0 to a sample that is never held out.")
+    if sheet.shape[1] == 2 and "fold" not in map(simplify, sheet.columns):
+        sheet.columns = pd.Index(["sample" if (cells == sheet.index).all() else "fold" for _, cells in sheet.items()])
+    labels = sample_groups(sheet.loc[samples], "fold")
+    numbers = labels.map(lambda label: parse_number(label.replace(",", ".")))
+    named = numbers if numbers.notna().all() else labels
+    codes = pd.factorize(named.where(numbers != 0), sort=True)[0] + 1
+    if len(set(codes)) < 2:
+        raise InputError("The fold table must put the samples in two folds or more.")
+    return codes

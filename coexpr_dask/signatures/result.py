@@ -1,0 +1,57 @@
+"""The result of a selection, as tables."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from coexpr_dask.blocks.journal import Arrays
+
+
+@dataclass(repr=False)
+class Signatures:
+    targets: list[str]
+    chosen: list[str]  # the related genes of the best step
+    steps: pd.DataFrame  # as in optimization.result.tsv; step -1 is the full set
+    W: pd.DataFrame  # genes x signatures, fitted with nothing masked
+    H: pd.DataFrame  # signatures x samples
+    folds: pd.Series  # by sample
+    skipped: pd.DataFrame
+    run: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def genes(self) -> list[str]:
+        return [*self.targets, *self.chosen]
+
+    @property
+    def best(self) -> pd.Series:
+        """The step of least aMAPE."""
+        return self.steps.iloc[best_step(self.steps)]
+
+    @property
+    def shares(self) -> pd.DataFrame:
+        """W with each row divided by its sum. A gene that no signature loads has zeros."""
+        return self.W.div(self.W.sum(axis=1).replace(0, 1), axis=0)
+
+    def __repr__(self) -> str:
+        errors, sizes = self.steps.iloc[:, 2], self.steps.iloc[:, -2]
+        return (
+            f"{len(self.chosen)} of {sizes.max()} related genes predict the targets best, with an aMAPE of "
+            f"{errors.min():.2f}% ({errors.iloc[0]:.2f}% with all)."
+        )
+
+
+def step_table(path: Arrays, genes: Sequence[str], targets: Sequence[str]) -> pd.DataFrame:
+    left = [gene for gene in genes if gene not in targets]
+    rows = []
+    for step, (removed, errors) in enumerate(zip(path["removed"], path["errors"], strict=True), -1):
+        if step >= 0:
+            left.remove(genes[removed])
+        rows.append([step, genes[removed] if step >= 0 else None, errors.mean(), *errors, len(left), ",".join(left)])
+    return pd.DataFrame(rows, columns=["step", "removed_gene", "MAPE", *targets, "n_gene", "gene_list"])
+
+
+def best_step(steps: pd.DataFrame) -> int:
+    return int(np.nanargmin(steps.iloc[:, 2]))  # by position, since a target could be called MAPE
