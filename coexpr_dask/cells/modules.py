@@ -1,5 +1,6 @@
 """Modules among the representative cells, their hubs, and the groups that they go with."""
 
+import logging
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Unpack
@@ -22,9 +23,12 @@ from coexpr_dask.modules.search import Search
 from coexpr_dask.modules.settings import Cleanup, Cut, Network
 from coexpr_dask.modules.soft_threshold import R2_CUT, fit_powers
 
+log = logging.getLogger(__name__)
+
 _NETWORK = Network("unsigned", "unsigned")
 _CLEANUP = Cleanup(merge_cut_height=0.2)
-_POWERS = 3, 20
+_POWERS, _WITHOUT_A_FIT = (3, 20), 9
+_LEAST_HUB_CONNECTIVITY = 3
 _HUB_SHARE, _HUB_KME = 0.1, 0.8
 
 
@@ -62,7 +66,8 @@ def cell_modules(
 ) -> CellModules:
     """Find unsigned WGCNA modules in the result of `representative_cells`, without its outliers.
 
-    By default the power is the lowest from 3 to 20 with a scale-free fit above 0.8, or else the best of them.
+    By default the power is the lowest from 3 to 20 with a scale-free fit above 0.8, or else 9. Powers at which no gene
+    keeps a connectivity of 3 are passed over.
     """
     if "group" not in representatives.columns.names:
         raise InputError("The representatives' columns need a level named 'group', as representative_cells gives them.")
@@ -109,8 +114,13 @@ def _outliers(values: Any) -> Any:
 
 
 def _choose_power(fits: pd.DataFrame) -> int:
-    r2 = fits.set_index("power")["r2"].loc[_POWERS[0] : _POWERS[1]].fillna(0)
-    return int((r2 > R2_CUT).idxmax() if (r2 > R2_CUT).any() else r2.idxmax())
+    """A high power may fit only because it has dissolved the network, and the best of poor fits means nothing."""
+    fits = fits[fits["power"].between(*_POWERS) & (fits["max_k"] >= _LEAST_HUB_CONNECTIVITY)]
+    if (fitting := fits["power"][fits["r2"] > R2_CUT]).size:
+        return int(fitting.min())
+    power = min(_WITHOUT_A_FIT, max([_POWERS[0], *fits["power"]]))
+    log.info("No power reaches a scale-free fit of %g, so %d is used", R2_CUT, power)
+    return power
 
 
 def _describe_genes(table: pd.DataFrame, labels: pd.Series, eigengenes: pd.DataFrame, power: float) -> pd.DataFrame:
