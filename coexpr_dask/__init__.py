@@ -21,8 +21,8 @@ _HOMES = {
     "conservation.multicopy": "handle_multicopy_orthologs collapse_orthologs",
     "conservation.controls": "split_half saturation compare_methods",
     "conservation.comparison": "Comparison",
-    "report.figures": "plot_logors plot_ccs_background plot_by_type plot_by_copy_number plot_pair plot_species "
-    "plot_split_half plot_saturation plot_methods",
+    "report.conservation_figures": "plot_logors plot_ccs_background plot_by_type plot_by_copy_number "
+    "plot_pair plot_species plot_split_half plot_saturation plot_methods",
     "modules.preparation": "size_factors balanced_samples",
     "modules.result": "Modules module_eigengenes",
     "modules.overlap": "module_overlap match_modules",

@@ -134,7 +134,9 @@ def test_a_weight_is_a_share_of_the_variance():
     table = pd.DataFrame(rng.normal(size=(5, 3000)), ["a", "b", "idle", "target", "noise"])
     table.loc["target"] += 1.5 * table.loc["a"] + np.sign(table.loc["b"])
     table.loc["flat"] = 0
-    weights = cx.infer_regulation(table, ["a", "b", "idle", "flat"]).set_index(["target", "regulator"])["weight"]
+    weights = (
+        cx.infer_regulation(table, ["a", "b", "idle", "flat"]).set_index(["target", "regulator"])["weight"].sort_index()
+    )
     assert_allclose(weights["target"][["a", "b"]], np.array([2.25, 1]) / 4.25, atol=0.05)
     assert weights.drop(index="target").max() < 0.02
 
@@ -143,7 +145,7 @@ def test_fast_mode_takes_the_edges_that_touch_a_regulator(cells):
     result = cx.cell_networks(cells.to_anndata(), group="group", regulators=cells.regulators, fast=True)
     r = result.modules.representatives.loc[result.modules.members(result.chosen["active"])].T.corr()
     ours = result.network.query("condition == 'active'")
-    strong = [pair for pair in r.stack().loc[lambda one: one >= 0.8].index if pair[0] < pair[1]]
+    strong = [pair for pair in r.stack().sort_index().loc[lambda one: one >= 0.8].index if pair[0] < pair[1]]
     assert len(result.coexpression.query("condition == 'active'")) == len(strong)
     assert 0 < len(ours) == sum(not set(pair).isdisjoint(cells.regulators) for pair in strong)
     assert ours["regulator"].isin(cells.regulators).all()
@@ -192,6 +194,39 @@ def test_every_layout_gives_the_same_representatives(layout, few, monkeypatch):
     else:
         found = means("cells.h5ad", **options)
     pd.testing.assert_frame_equal(found, expected, atol=1e-5)
+
+
+def test_labels_and_empty_cells_change_nothing(few):
+    data = few.to_anndata()
+    expected = means(data[3:].copy())
+    data.obs["group"] = (few.groups == "active").astype(int)
+    data.X = sparse.csr_matrix(data.X.multiply(np.arange(300)[:, None] >= 3))
+    assert_allclose(means(data, conditions=[0, 1])["1"], expected["active"])
+
+
+def test_a_scaled_matrix_is_refused_and_raw_can_be_named(few):
+    data = few.to_anndata()
+    expected, data.raw = means(data), data
+    data = data[:, :50].copy()
+    data.X = data.X.toarray() - 1
+    data.write_h5ad("scaled.h5ad")
+    for source in (data, "scaled.h5ad"):
+        with pytest.raises(cx.InputError, match=r"--layer \(raw\)"):
+            means(source)
+        pd.testing.assert_frame_equal(means(source, layer="raw"), expected)
+
+
+def test_groups_drawn_at_random_get_no_module(cells):
+    data = cells.to_anndata()
+    data.obs["group"] = np.resize(["a", "b"], len(data))
+    result = cx.cell_networks(data, group="group", regulators=cells.regulators)
+    assert (result.chosen, len(result.network)) == ({}, 0)
+    assert "No module goes with a" in result.notices[0]
+
+
+def test_without_a_network_drugs_are_looked_up_for_the_module(cells):
+    drugs = cx.cell_networks(cells.to_anndata(), group="group", drugs=cells.drugs).drugs
+    assert sorted(drugs["drug"]) == ["active blocker", "resting blocker"]
 
 
 def test_small_groups_and_unlabelled_cells_are_left_out(few, caplog):

@@ -49,6 +49,10 @@ def plain_z(tables, cor_method, limit=1 - 1e-12):
     upper = np.triu_indices(len(tables[0]), 1)
     r = [table.T.corr(cor_method, min_periods=4).to_numpy()[upper].clip(-limit, limit) for table in tables]
     n = [(1.0 * table.notna().to_numpy() @ table.notna().to_numpy().T)[upper].clip(4) for table in tables]
+    if cor_method == "spearman":
+        r = [
+            np.where(k < 15, one.clip(3 / (k**3 - k) - 1, 1 - 3 / (k**3 - k)), one) for one, k in zip(r, n, strict=True)
+        ]
     variance = (1.06 if cor_method == "spearman" else 1) * (1 / (n[0] - 3) + 1 / (n[1] - 3))
     index = pd.MultiIndex.from_tuples(combinations(tables[0].index, 2))
     return pd.Series((np.arctanh(r[0]) - np.arctanh(r[1])) / np.sqrt(variance), index).dropna()
@@ -128,7 +132,7 @@ def test_dgca_with_a_fixed_threshold(adjust):
     tables = noise(80, (40, 30), 2)
     z = plain_z(tables, "pearson", 0.99).abs()
     q = pd.Series(np.minimum(1, 2 * stats.norm.sf(z) * (len(z) if adjust == "bonferroni" else 1)), z.index)
-    assert_selected(cx.compare_conditions("dgca", *tables, adjust=adjust, max_edges=50), z, q, 0.05, 50)
+    assert_selected(cx.compare_conditions("dgca", *tables, p_adjust_method=adjust, max_edges=50), z, q, 0.05, 50)
 
 
 @pytest.mark.parametrize("block_size", [9, 64])
@@ -172,6 +176,26 @@ def test_error_rates_hold_without_a_difference(method, cor_method):
         runs_with_a_call += (pairs["q"] < 0.05).any()
     assert 0.035 < np.mean(shares) < 0.06
     assert runs_with_a_call <= 3
+
+
+@pytest.mark.parametrize("n_samples", [4, 5])
+def test_ranks_that_agree_by_chance_are_no_discovery(n_samples):
+    table = cx.simulate_modules(200, 2 * n_samples, noise_share=1)[0]
+    result = cx.compare_conditions("ztest", table.iloc[:, ::2], table.iloc[:, 1::2])
+    assert result.n_passed == 0
+    assert f"{n_samples} samples" in result.caveats[0]
+
+
+def test_mostly_silent_genes_are_pointed_out():
+    tables = [table.mask(table < 1.5, 0) for table in noise(50, (40, 40), 0)]
+    result = cx.compare_conditions("codc", *tables)
+    assert "one value" in result.caveats[0]
+    assert result.pairs["tied"].min() > 0.5
+
+
+def test_modules_that_are_all_alike_are_conserved_and_not_specific(conditions):
+    table = cx.compare_conditions("moda", conditions[0], conditions[0]).tables["module_comparison"]
+    assert (table["conserved"].all(), table["specific"].any()) == (True, False)
 
 
 @pytest.mark.parametrize(

@@ -58,7 +58,9 @@ def test_the_benchmarks_spelling_gives_its_network(cli):
 
 @pytest.mark.parametrize("cor_method", ["pearson", "spearman"])
 def test_dgca(reference, cor_method):
-    ours, expected = reference.beside(f"dgca_{cor_method}", "dgca", cor_method=cor_method, adjust="BH", **AS_DGCA)
+    ours, expected = reference.beside(
+        f"dgca_{cor_method}", "dgca", cor_method=cor_method, p_adjust_method="BH", **AS_DGCA
+    )
     assert_allclose(ours[["r1", "r2", "weight"]], expected[["r1", "r2", "z"]], atol=1e-8, rtol=0)
     assert_allclose(ours[["p", "q"]], expected[["p", "q"]], rtol=1e-6)
     assert_allclose(ours[["p1", "p2"]], expected[["p1", "p2"]], atol=1e-10, rtol=0)

@@ -170,6 +170,7 @@ def test_few_samples_and_few_genes(planted_genes, caplog):
         (lambda table: table.mul(table.index != "T001", axis=0), {}, r"T001 \(constant\)"),
         (lambda table: table.head(5), {}, "2 related genes cannot fix 3"),
         (lambda table: table, {"rank": 31}, "too high"),
+        (lambda table: table, {"folds": {f"s{n:03d}": n % 3 or "one" for n in range(30)}}, "mixes numbers with one"),
         (lambda table: table, {"folds": 1}, "2 or more"),
         (lambda table: table, {"folds": {"s000": 1}}, "lacks s001"),
     ],
@@ -182,7 +183,12 @@ def test_bad_input_is_named_and_leaves_nothing(change, options, message, planted
 
 @pytest.mark.parametrize(
     "text",
-    ["T000, T001, T002", "\ufeffGene\r\nT000 \r\nT001\r\n\r\nT002", '"","x"\n"1","T000"\n"2","T001"\n"3","T002"', None],
+    [
+        "T000, T001, T002",
+        "\ufeffOur list\r\nGene\r\nT000 \r\nT001\r\n\r\nT002",
+        '"","x"\n"1","T000"\n"2","T001"\n"3","T002"',
+        None,
+    ],
 )
 def test_gene_lists_as_users_save_them(text, planted_genes):
     targets, related, table = planted_genes

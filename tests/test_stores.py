@@ -109,6 +109,20 @@ def test_format_1_stores_still_open():
     assert_allclose(network.to_pandas().loc[table.index, table.index], np.corrcoef(table), atol=2e-5)
 
 
+def test_format_1_ranks_and_toms_still_open():
+    table = read_tsv(INPUTS / "sp1.tsv", index_col=0)
+    r = table.T.corr()
+    ranked, tom = (cx.open_similarity(DATA / f"stores/{name}-1.zarr") for name in ("ranks", "tom"))
+    ranks = r.rank(axis=1, ascending=False)
+    assert_array_equal(ranked.ranks().to_pandas().loc[r.index, r.index], ranks)
+    mutual = 1 - np.log(ranks * ranks.T) / (2 * np.log(len(r)))
+    assert_allclose(ranked.to_pandas().loc[r.index, r.index], mutual, atol=1e-6)
+    a = ((1 + r.to_numpy()) / 2) ** 6 - np.eye(len(r))
+    overlap = (a @ a + a) / (np.minimum.outer(a.sum(0), a.sum(0)) + 1 - a)
+    np.fill_diagonal(overlap, 1)
+    assert_allclose(tom.to_pandas().loc[r.index, r.index], overlap, atol=1e-6)
+
+
 def test_a_newer_format_is_neither_read_nor_replaced(small):
     cx.calculate_pcc_mr(small.expression[0], store="s.zarr")
     metadata = json.loads(Path("s.zarr/zarr.json").read_text())

@@ -45,11 +45,6 @@ def is_location(value: object) -> bool:
     return isinstance(value, str | os.PathLike) or is_remote(value)
 
 
-def working_place(out: Path | None, cache: Path | None) -> Path | None:
-    """Return where a job's working files go. Workers that are given a bucket may share no disk, so it comes first."""
-    return cache if is_remote(cache) or out is None else out
-
-
 def file_system(remote: Any) -> tuple[Any, str]:
     """Return the fsspec file system of a remote location, and its name there."""
     return remote.fs, remote.path

@@ -15,7 +15,7 @@ def read_drugs(source: Any, renaming: Renaming) -> pd.DataFrame:
     table = read_records(source, "the drug table", needed)[1]
     table = table[~table["drug"].isin(["NULL", "NA"])].rename(columns={name: f"drug_{name}" for name in _OWN[1:]})
     table = table.assign(gene=table["gene"].str.split(r"\s*[,;|]\s*")).explode("gene", ignore_index=True)
-    return table.assign(gene=renaming(table["gene"]))
+    return table.assign(drug=table["drug"].str.split().str.join(" "), gene=renaming(table["gene"]))
 
 
 def find_drugs(network: pd.DataFrame, drugs: Any) -> pd.DataFrame:

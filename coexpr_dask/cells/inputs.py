@@ -12,12 +12,12 @@ import pandas as pd
 from coexpr_dask.blocks.locations import is_location
 from coexpr_dask.blocks.plan import MemoryPlan
 from coexpr_dask.errors import InputError, examples
-from coexpr_dask.io.cells import MISSING, trim
 from coexpr_dask.io.expression_objects import Annotated, open_anndata, open_h5ad
 from coexpr_dask.io.ingest import load
 from coexpr_dask.io.options import Preparation
 from coexpr_dask.io.samples import choose_samples, sheet_column
 from coexpr_dask.io.table import existing_file
+from coexpr_dask.io.text import MISSING, trim
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +29,7 @@ class Input:
     genes: list[str]  # of its columns; an id repeats where they are to be merged
     groups: pd.Series  # of each cell in order; missing for a cell that is not used
     transform: str
+    other_layers: list[str]
 
 
 def open_input(
@@ -43,13 +44,14 @@ def open_input(
         matrix = load(data, preparation, plan, scratch)
         name, genes, sheet = matrix.name, matrix.genes, pd.DataFrame(index=pd.Index(matrix.samples))
         transform = "none" if matrix.transform not in (None, "none") else transform
+    layers = annotated.layers if annotated and preparation.layer is None else []
     if preparation.sample_sheet is not None:
         cells = sheet.index.astype(str)
         given = choose_samples(name, cells.unique().tolist(), preparation).assign(**{"": ""}).reindex(cells)
         groups = given.iloc[:, -1] + label if label else _labels(name, given, column)
     else:
         groups = pd.Series(label, sheet.index) if label else _labels(name, sheet, column)
-    return Input(name, matrix, genes, groups.reset_index(drop=True), transform)
+    return Input(name, matrix, genes, groups.reset_index(drop=True), transform, layers)
 
 
 def _annotated(data: Any, preparation: Preparation) -> Annotated | None:

@@ -49,6 +49,7 @@ class _Staged:
 
     source: Input
     parts: list[tuple[str, Path]] = field(default_factory=list)
+    n_cells: int = 0
     gene_sums: Any = 0
     low: float = 0
     high: float = 0
@@ -57,6 +58,11 @@ class _Staged:
     @property
     def transform(self) -> str:
         if (asked := self.source.transform) == "auto":
+            if self.low < 0 and self.source.other_layers:
+                raise InputError(
+                    f"{self.source.name}: X has negative values, so it has been scaled. Name the counts or their logs "
+                    f"with --layer ({examples(self.source.other_layers, 8)}), or use --transform none."
+                )
             return _COUNTS if self.low >= 0 and (self.whole or self.high > LARGEST_LOG_VALUE) else "none"
         if asked != "none" and self.low < 0:
             raise InputError(f"{self.source.name} has negative values, so {asked} cannot be taken.")
@@ -81,9 +87,11 @@ def store_cells(inputs: Sequence[Input], scratch: Path) -> CellMatrix:
                 digest.update(array.data)
             group = groups.get(name, Group(name, [], 0, 0))
             groups[name] = Group(name, [*group.parts, path], group.n_cells + part.shape[0], group.n_values + part.nnz)
-        sizes = {"n_genes": len(genes), "n_cells": int(one.source.groups.count())}
+        sizes = {"n_genes": len(genes), "n_cells": one.n_cells}
         log.info("%s: %s genes x %s cells", one.source.name, *(f"{size:,}" for size in sizes.values()))
         facts.append({"source": one.source.name, **sizes, "transform": one.transform, "digest": digest.hexdigest()})
+    if len(groups) < 2:
+        raise InputError("Fewer than two groups have cells that express any gene.")
     layout = genes.tolist(), [[name for name, _ in one.parts] for one in staged]
     return CellMatrix(genes, list(groups.values()), facts, content_key(layout, [one["digest"] for one in facts]))
 
@@ -106,6 +114,10 @@ def _stage(source: Input, scratch: Path, number: int) -> _Staged:
         for name, rows in labels.groupby(labels, sort=False).indices.items():
             part = band[rows]
             part.eliminate_zeros()
+            part = part[np.flatnonzero(np.diff(part.indptr))]
+            staged.n_cells += part.shape[0]
+            if not part.shape[0]:
+                continue
             if (bad := part.indices[~np.isfinite(part.data)]).size:
                 raise InputError(
                     f"{source.name}: {source.genes[bad[0]]} has a missing or infinite value. Write 0 where a gene "
@@ -116,6 +128,8 @@ def _stage(source: Input, scratch: Path, number: int) -> _Staged:
             staged.gene_sums += part.sum(axis=0)
             staged.parts.append((str(name), scratch / f"cells-{number}-{len(staged.parts)}.npz"))
             save_sparse(staged.parts[-1][1], part)
+    if empty := source.groups.count() - staged.n_cells:
+        log.warning("%s: %s cells express no gene, and were left out", source.name, f"{empty:,}")
     return staged
 
 

@@ -18,7 +18,7 @@ from coexpr_dask.io.prepare import MIN_SAMPLES, is_constant
 from coexpr_dask.modules.annotation import module_traits
 from coexpr_dask.modules.eigengenes import correlate
 from coexpr_dask.modules.preparation import Dataset
-from coexpr_dask.modules.result import module_color, module_eigengenes
+from coexpr_dask.modules.result import describe_modules, module_color, module_eigengenes
 from coexpr_dask.modules.search import Search
 from coexpr_dask.modules.settings import Cleanup, Cut, Network
 from coexpr_dask.modules.soft_threshold import R2_CUT, fit_powers
@@ -42,12 +42,12 @@ class CellModules:
 
     @property
     def of_interest(self) -> dict[str, int]:
-        """For each group, the module that correlates best with it.
+        """For each group, the module that correlates best with it, if any does beyond chance.
 
         If none rises with a group, it is the one that falls most: modules are unsigned, so that holds its genes too.
         """
         chosen = {}
-        for name, own in self.groups.groupby("condition", sort=False):
+        for name, own in self.groups.query("padj < 0.05").groupby("condition", sort=False):
             r = own.set_index("module")["r"]
             chosen[name] = int(r.idxmax() if r.max() > 0 else r.idxmin())
         return chosen
@@ -56,9 +56,7 @@ class CellModules:
         return self.genes["gene"][self.genes["module"] == module].tolist()
 
     def __repr__(self) -> str:
-        assigned = self.genes["module"][self.genes["module"] > 0]
-        modules = "1 module holds" if assigned.nunique() == 1 else f"{assigned.nunique()} modules hold"
-        return f"{modules} {len(assigned):,} of {len(self.genes):,} genes, at power {self.power:g}."
+        return describe_modules(self.genes["module"], self.power)
 
 
 def cell_modules(

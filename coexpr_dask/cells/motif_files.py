@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from coexpr_dask.blocks.locations import is_location
 from coexpr_dask.errors import InputError, examples
-from coexpr_dask.io.cells import parse_number, simplify, trim
 from coexpr_dask.io.ids import Renaming
 from coexpr_dask.io.records import read_records
 from coexpr_dask.io.table import Body, Table, existing_file
+from coexpr_dask.io.text import parse_number, simplify, trim
 
 _ID_COLUMNS = ("motifs", "tracks")
 _ARROW_ENDINGS = (".feather", ".arrow", ".parquet")

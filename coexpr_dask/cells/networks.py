@@ -106,6 +106,8 @@ class GroupNetworks:
             return None
         if self.settings.fast:
             edges = self.coexpression(module, regulators)
+            if edges.empty:
+                log.warning("%s: no edge touches a regulator. Try a lower --min-correlation", group.name)
             return edges.assign(r=edges["weight"], occurrence=100.0, evidence="coexpression")
         values = group.columns(self.all_genes.get_indexer(module.index)).T
         runs = [self._links(group, values, module.index, regulators, run) for run in range(self.settings.repeats)]

@@ -12,7 +12,6 @@ from scipy import sparse
 from coexpr_dask.blocks.engine import Engine
 from coexpr_dask.blocks.jit import kernel
 from coexpr_dask.blocks.journal import Arrays, Journal
-from coexpr_dask.blocks.store import content_key
 from coexpr_dask.cells.matrix import CellMatrix, Group
 from coexpr_dask.io.sparse_bands import load_sparse
 
@@ -81,7 +80,7 @@ class _Cluster:
     def __call__(self, number: int) -> Arrays:
         group = self.groups[number]
         cells = _Cells(group, self.memory)
-        rng = np.random.default_rng([self.seed, int(content_key(group.name), 16)])
+        rng = np.random.default_rng(self.seed)
         labels = self._first_labels(cells, group.n_cells, rng)
         sums = np.zeros((self.n_genes, -(-self.k // _LANES) * _LANES), np.float32)
         sums[:, : self.k] = self._sums(cells, labels).T

@@ -25,6 +25,8 @@ class CellNetworks:
             line = f"{group}: module {module}, of {len(self.modules.members(module)):,} genes"
             if len(own):
                 line += f"; regulators {own['regulator'].nunique():,}, links {len(own):,}"
+            else:
+                line += "; no links"
             if self.drugs is not None:
                 line += f", drugs {(self.drugs['condition'] == group).sum():,}"
             lines.append(line + ".")

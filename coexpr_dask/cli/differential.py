@@ -58,7 +58,9 @@ _method(
     "dgca",
     "DGCA: the z-test with classes and a permutation null.",
     _correlation(names.FISHER_COR_METHODS, "pearson"),
-    choice("--adjust", names.DGCA_ADJUSTMENTS, "Correction for multiple testing.  [default: perm]"),
+    choice(
+        "--p-adjust", names.DGCA_ADJUSTMENTS, "Correction for multiple testing.  [default: perm]", "p_adjust_method"
+    ),
     number("--alpha", 0.05, "For the adjusted p; 1 keeps every pair."),
     number("--permutations", 10, "Shuffles of the samples."),
     click.option("--clamp", metavar="LOW,HIGH", callback=comma_list(float), help="Limits of r.  [default: -0.99,0.99]"),

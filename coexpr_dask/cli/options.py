@@ -91,7 +91,7 @@ def _selection(context: click.Context, parameter: click.Parameter, rules: Sequen
 
 def reads_matrix(command: Command) -> Command:
     @together(
-        choice("--transform", names.TRANSFORMS, "The default, auto, tells counts from logs.", multiple=True),
+        choice("--transform", names.TRANSFORMS, "How to scale the values.  [default: auto]", multiple=True),
         click.option("--transpose", is_flag=True, help="The table has samples in rows."),
         choice("--decimal", list(names.DECIMAL_MARKS), "The decimal mark, where the numbers leave it open."),
         click.option("--sheet", metavar="NAME", help="The sheet of a workbook that has several."),

@@ -26,6 +26,8 @@ def signatures(targets: str, related: str, expr: str, out: str, folds: str, **se
 
     TARGETS and RELATED are lists of genes. EXPR is on a linear scale, and is taken as it is.
     """
+    if folds.replace(".", "").lstrip("-").isdecimal() and not folds.isdecimal():
+        raise click.BadParameter("it must be a whole number, or a file", param_hint="--folds")
     from coexpr_dask.jobs.signatures import find_signatures
 
     result = find_signatures(targets, related, expr, out, folds=int(folds) if folds.isdecimal() else folds, **settings)

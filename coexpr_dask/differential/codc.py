@@ -1,6 +1,5 @@
 """CODC: pairs whose dependence differs in any way, by the distance between their copulas."""
 
-import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -16,12 +15,8 @@ from coexpr_dask.differential import copula
 from coexpr_dask.differential.conditions import Conditions
 from coexpr_dask.differential.correlations import BothConditions
 from coexpr_dask.differential.method import Method, Outcome, correlation_columns
-from coexpr_dask.errors import examples, require_within
+from coexpr_dask.errors import require_within
 from coexpr_dask.similarity.measure import sample_ranks
-
-log = logging.getLogger(__name__)
-
-_UNEVEN_TIES = 0.25
 
 
 @dataclass(frozen=True)
@@ -31,6 +26,7 @@ class CODC(Method):
         "Ray S, Lall S, Bandyopadhyay S (2020). CODC: a copula-based model to identify differential coexpression. "
         "npj Systems Biology and Applications 6, 20."
     )
+    most_tied = 0.3  # ties are a step in the distribution, which moves with their number
 
     min_distance: float = 0.6
 
@@ -48,22 +44,14 @@ class CODC(Method):
 
     def run(self, conditions: Conditions, pairs: AllPairs) -> Outcome:
         ranks = [pairs.store(_highest_ranks(conditions, side, pairs.side)) for side in (0, 1)]
-        ties = [_tied_shares(matrix) for matrix in ranks]
-        gaps = np.abs(ties[0] - ties[1])
-        if (uneven := gaps > _UNEVEN_TIES).any():
-            log.warning(
-                "%s genes have far more tied values, such as zeros, in one condition: %s. That alone raises CODC's "
-                "distance; the tie_gap column marks their pairs",
-                f"{uneven.sum():,}",
-                examples(np.array(conditions.genes)[uneven]),
-            )
         distance = _Distance(ranks[0], ranks[1], BothConditions.of(conditions, "spearman", pairs), self.min_distance)
         found = select("copula distance", distance, pairs, self.max_edges, self.min_distance)
         top = found.top
         both = pd.Categorical.from_codes(np.zeros(len(top["pair"]), np.int8), pd.Index(["both"]))
         columns = {"condition": both, "weight": top["strength"]} | correlation_columns(top)
-        tie_gap = np.maximum(*(gaps[genes] for genes in np.divmod(top["pair"], pairs.n_genes)))
-        return Outcome(found, pairs.count, columns | {"tie_gap": tie_gap})
+        shares = conditions.tied_shares.max(axis=0)
+        tied = np.maximum(*(shares[genes] for genes in np.divmod(top["pair"], pairs.n_genes)))
+        return Outcome(found, pairs.count, columns | {"tied": tied})
 
 
 @dataclass(frozen=True)
@@ -86,9 +74,3 @@ class _Distance:
 
 def _highest_ranks(conditions: Conditions, side: int, height: int) -> Iterator[copula.Ranks]:
     return (sample_ranks(values, "max").astype(np.int32) for values in conditions.blocks(side, height))
-
-
-def _tied_shares(ranks: TiledMatrix) -> Any:
-    """Return the share of each gene's samples that its commonest value takes."""
-    rows = (row for block in range(ranks.grid[0]) for row in ranks.read_tile(block, 0))
-    return np.array([np.bincount(row).max() for row in rows]) / ranks.shape[1]

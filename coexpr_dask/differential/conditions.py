@@ -4,6 +4,7 @@ import dataclasses
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,8 @@ from coexpr_dask.io.samples import choose_samples, condition_names, sample_group
 from coexpr_dask.io.scale import choose_scale
 
 log = logging.getLogger(__name__)
+
+_FEW_SAMPLES = 10
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,26 @@ class Conditions:
     def pooled_blocks(self, height: int) -> Iterator[NDArray[np.float64]]:
         return map(np.hstack, zip(self.blocks(0, height), self.blocks(1, height), strict=True))
 
+    @cached_property
+    def tied_shares(self) -> NDArray[np.float64]:
+        """Conditions x genes: the share of the samples that a gene's lowest or its middle value takes."""
+        return np.array([np.concatenate(list(map(_tied_share, self.blocks(side, 1024)))) for side in (0, 1)])
+
+    def caveats(self, most_tied: float) -> list[str]:
+        """Say what in the data may pass for a difference."""
+        found = [
+            f"{name} has {size} samples. With under {_FEW_SAMPLES}, many pairs pass by chance alone."
+            for name, size in zip(self.names, self.sizes, strict=True)
+            if size < _FEW_SAMPLES
+        ]
+        if (tied := self.tied_shares.max(axis=0) > most_tied).any():
+            found.append(
+                f"{tied.sum():,} genes have one value, such as 0, in over {most_tied:.0%} of a condition's samples "
+                f"({examples(np.array(self.genes)[tied])}). Their pairs may pass by chance: leave them out with "
+                "--min-expression."
+            )
+        return found
+
     def refuse_gaps(self, method: str) -> None:
         if self.has_gaps:
             gaps = np.concatenate([np.isnan(block).any(axis=1) for block in self.pooled_blocks(1024)])
@@ -53,6 +76,11 @@ class Conditions:
                     f"{method} cannot take missing values, and {gaps.sum():,} genes have some: "
                     f"{examples(np.array(self.genes)[gaps])}. Remove them, or use ztest or dgca."
                 )
+
+
+def _tied_share(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    rising = np.sort(values, axis=1)
+    return np.maximum(*((rising == rising[:, [place]]).mean(axis=1) for place in (0, values.shape[1] // 2)))
 
 
 def load_two(
@@ -109,7 +137,8 @@ def _matched(names: Sequence[str], sides: Sequence[Prepared], plan: MemoryPlan) 
     if len(genes) < 2:
         raise InputError(
             f"The conditions have {len(genes)} usable genes in common. {first.name} has {examples(first.genes)}; "
-            f"{second.name} has {examples(second.genes)}. Translate ids with --id-map or --strip-suffix."
+            f"{second.name} has {examples(second.genes)}. Translate ids with --id-map or --strip-suffix or, if "
+            "samples are in rows, use --transpose."
         )
     reasons: dict[str, str] = {}
     for name, own, other in zip(names, sides, sides[::-1], strict=True):

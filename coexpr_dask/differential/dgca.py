@@ -36,7 +36,7 @@ class DGCA(Method):
     takes_gaps = True
 
     cor_method: str = "pearson"
-    adjust: str = "perm"
+    p_adjust_method: str = "perm"
     alpha: float = 0.05
     permutations: Any = 10  # how many, or the shuffles themselves
     clamp: Sequence[float] = (-0.99, 0.99)  # limits of r, for z alone
@@ -48,7 +48,7 @@ class DGCA(Method):
     def __post_init__(self) -> None:
         super().__post_init__()
         require_choice("cor_method", self.cor_method, FISHER_COR_METHODS)
-        require_choice("adjust", self.adjust, DGCA_ADJUSTMENTS)
+        require_choice("p_adjust_method", self.p_adjust_method, DGCA_ADJUSTMENTS)
         require_choice("sign", self.sign, DGCA_SIGNS)
         require_within("alpha", self.alpha, 0, 1)
         require_within("sig_threshold", self.sig_threshold, 0, 1)
@@ -58,7 +58,7 @@ class DGCA(Method):
     @property
     def rule(self) -> str:
         names = {"perm": "permutation q", "BH": "Benjamini-Hochberg q", "bonferroni": "Bonferroni p", "none": "p"}
-        return f"{names[self.adjust]} < {self.alpha:g}"
+        return f"{names[self.p_adjust_method]} < {self.alpha:g}"
 
     def run(self, conditions: Conditions, pairs: AllPairs) -> Outcome:
         low = 0.0 if self.sign == "positive" else max(self.clamp[0], -NEARLY_ONE)
@@ -66,7 +66,7 @@ class DGCA(Method):
         correlations = BothConditions.of(conditions, self.cor_method, pairs)
         observed = FisherDifference(correlations, self.cor_method, conditions.sizes, conditions.has_gaps, (low, high))
         shuffles = []
-        if self.adjust == "perm" or self.gene_scores:
+        if self.p_adjust_method == "perm" or self.gene_scores:
             shuffles = shuffled(observed, conditions, self.permutations, self.seed, pairs)
         outcome = self._test(observed, shuffles, pairs)
         top = outcome.selection.top
@@ -86,17 +86,17 @@ class DGCA(Method):
     def _test(self, observed: FisherDifference, shuffles: list[FisherDifference], pairs: AllPairs) -> Outcome:
         level, counts = level_for(self.alpha), histogram("count z", [observed], pairs)
         tested = int(counts.sum())
-        if self.adjust == "perm":
+        if self.p_adjust_method == "perm":
             null = PooledNull(shuffles, pairs)
             pi0 = null.null_share(observed, counts)
             found = benjamini_hochberg(observed, counts, null.tail, level / pi0, self.max_edges, pairs)
             top = found.top
             columns = {"p": observed.pvalues(top["strength"]), "p_emp": top["tail"], "q": pi0 * top["q"]}
             return Outcome(found, tested, columns, facts={"pi0": pi0})
-        if self.adjust == "BH":
+        if self.p_adjust_method == "BH":
             found = benjamini_hochberg(observed, counts, observed.tail, level, self.max_edges, pairs)
             return Outcome(found, tested, {"p": found.top["tail"], "q": found.top["q"]})
-        factor = max(1, tested) if self.adjust == "bonferroni" else 1
+        factor = max(1, tested) if self.p_adjust_method == "bonferroni" else 1
         found = select("select pairs", observed, pairs, self.max_edges, observed.strength_at(level / factor))
         pvalues = observed.pvalues(found.top["strength"])
         return Outcome(found, tested, {"p": pvalues, "q": np.minimum(pvalues * factor, 1)})

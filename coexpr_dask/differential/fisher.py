@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -14,6 +15,7 @@ from coexpr_dask.differential.correlations import BothConditions
 from coexpr_dask.differential.fdr import Tail
 
 NEARLY_ONE = 1 - 1e-12
+_FEW_RANKS = 15  # from there on, no pair of a genome ranks alike by chance
 _VARIANCE = {"pearson": 1.0, "spearman": 1.06}
 
 
@@ -34,7 +36,9 @@ class FisherDifference:
     def __call__(self, tile: PairTile, bench: Workbench) -> Arrays:
         scores = self.correlations(tile, bench)
         strength = bench.array("strength", tile.shape)
-        _odds_ratios(scores["r1"].reshape(-1), scores["r2"].reshape(-1), *self.limits, strength.reshape(-1))
+        r1, r2 = self._limited(scores) if self.has_gaps else (scores["r1"], scores["r2"])
+        limits = np.array([self._limits(size) for size in self.sizes])
+        _odds_ratios(r1.reshape(-1), r2.reshape(-1), limits, strength.reshape(-1))
         if self.has_gaps:
             with np.errstate(divide="ignore", invalid="ignore"):  # under 4 samples, r is NaN already
                 np.divide(np.log1p(strength), self._twice_se(scores["n1"], scores["n2"]), out=strength)
@@ -44,7 +48,8 @@ class FisherDifference:
         return strength if self.has_gaps else np.log1p(strength) / self._twice_se(*self.sizes)
 
     def direction(self, scores: Arrays) -> Values:
-        return np.sign(scores["r1"].clip(*self.limits) - scores["r2"].clip(*self.limits))
+        r1, r2 = self._limited(scores)
+        return np.sign(r1 - r2)
 
     def z(self, scores: Arrays) -> Values:
         return self.direction(scores) * self.size_of_z(scores["strength"])
@@ -60,6 +65,17 @@ class FisherDifference:
     def tail(self) -> Tail:
         return Tail(lambda bins: self.pvalues(EDGES[bins]), self.pvalues)
 
+    def _limited(self, scores: Arrays) -> list[Values]:
+        counts = (scores["n1"], scores["n2"]) if "n1" in scores else self.sizes
+        return [scores[name].clip(*self._limits(n)) for name, n in zip(("r1", "r2"), counts, strict=True)]
+
+    def _limits(self, n: Any) -> tuple[Any, Any]:
+        """A few samples often rank alike by chance. That counts as one tie short of perfect, not as infinite."""
+        if self.cor_method != "spearman":
+            return self.limits
+        most = np.where(n < _FEW_RANKS, 1 - 3 / np.maximum(n**3 - n, 60), 1)
+        return np.maximum(self.limits[0], -most), np.minimum(self.limits[1], most)
+
     def _twice_se(self, n1: Values | int, n2: Values | int) -> Values:
         return 2 * np.sqrt(_VARIANCE[self.cor_method] * (1 / (n1 - 3) + 1 / (n2 - 3)))
 
@@ -70,9 +86,10 @@ def level_for(alpha: float) -> float:
 
 
 @kernel
-def _odds_ratios(r1: Values, r2: Values, low: float, high: float, out: Values) -> None:
+def _odds_ratios(r1: Values, r2: Values, limits: Values, out: Values) -> None:
+    low1, high1, low2, high2 = limits[0, 0], limits[0, 1], limits[1, 0], limits[1, 1]
     for place in range(len(out)):
         a, b = r1[place], r2[place]
-        a, b = low if a < low else high if a > high else a, low if b < low else high if b > high else b  # NaN stays
+        a, b = low1 if a < low1 else high1 if a > high1 else a, low2 if b < low2 else high2 if b > high2 else b
         up, down = (1 + a) * (1 - b), (1 - a) * (1 + b)
         out[place] = 2 * abs(a - b) / (up if up < down else down)

@@ -59,7 +59,7 @@ class MAGIC(Method):
         codes = np.where(second, np.where(r2 > 0, 2, 1), np.where(r1 > 0, -1, -2))
         columns = {"condition": condition_column(conditions, second), "weight": codes} | correlation_columns(found.top)
         adjusted = np.minimum(pvalues * modulation.n_tests, 1)
-        return Outcome(found, pairs.count, columns | {"p": pvalues, "padj": adjusted, "score": score})
+        return Outcome(found, pairs.count, columns | {"p": pvalues, "q": adjusted, "score": score})
 
 
 @dataclass(frozen=True)

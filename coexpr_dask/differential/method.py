@@ -30,6 +30,7 @@ class Method(ABC):
     title: ClassVar[str]
     citation: ClassVar[str]
     takes_gaps: ClassVar[bool] = False
+    most_tied: ClassVar[float] = 0.8  # the share of equal values in a gene, beyond which its pairs are doubtful
 
     max_edges: int = 1_000_000
 

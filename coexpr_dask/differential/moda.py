@@ -123,9 +123,11 @@ class MODA(Method):
         modules = np.flatnonzero(sizes[first:]) + first
         sums = jaccard[modules, first:].sum(axis=1)
         table = pd.DataFrame({"module": modules, "size": sizes[modules].astype(int), "jaccard_sum": sums})
-        table["specific"] = sums <= sums.min(initial=np.inf) + self.specific_margin
-        table["conserved"] = (sums >= sums.max(initial=0) - self.conserved_margin) & (sums > 0)
-        return table
+        specific = sums <= sums.min(initial=np.inf) + self.specific_margin
+        conserved = sums >= sums.max(initial=0) - self.conserved_margin
+        if not self.include_unassigned:  # where all modules are alike, each would be both: let its own overlap decide
+            specific, conserved = specific & ~(conserved & (sums >= 0.5)), conserved & ~(specific & (sums < 0.5))
+        return table.assign(specific=specific, conserved=conserved)
 
 
 def _cut_scores(tree: Tree, k: Values) -> pd.DataFrame:

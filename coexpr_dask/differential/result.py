@@ -25,6 +25,7 @@ class Differences:
     skipped: pd.DataFrame
     tables: dict[str, pd.DataFrame]  # the method's other files, by name without .tsv
     values: tuple[pd.DataFrame, pd.DataFrame]  # each condition's expression of the genes in the strongest pairs
+    caveats: list[str]  # what in the data may pass for a difference
     run: dict[str, Any] = field(default_factory=dict)
 
     @property
@@ -67,4 +68,5 @@ def assemble(method: Method, conditions: Conditions, outcome: Outcome) -> Differ
         conditions.skipped,
         outcome.tables,
         (first, second),
+        conditions.caveats(method.most_tied),
     )

@@ -5,9 +5,9 @@ import statistics
 from collections.abc import Iterator, Sequence
 
 from coexpr_dask.blocks.plan import MemoryPlan
-from coexpr_dask.io.cells import MISSING, is_number, number_format, simplify
 from coexpr_dask.io.source import ID_COLUMNS, Block, ColumnKind, Source, choose_columns
 from coexpr_dask.io.table import BLOCK_BYTES, Body, Row, Table
+from coexpr_dask.io.text import MISSING, is_number, number_format, simplify
 
 _CELLS_EXAMINED = 8000
 _BYTES_PER_TEXT_BYTE = 20  # text, Arrow's index of it, and columns and rows of float64, at two characters a cell

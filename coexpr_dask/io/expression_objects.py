@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from coexpr_dask.blocks.locations import is_remote
 from coexpr_dask.blocks.plan import spans
 from coexpr_dask.errors import InputError, examples
-from coexpr_dask.io.cells import parse_number
 from coexpr_dask.io.source import Block, ColumnKind, Source, choose_columns
+from coexpr_dask.io.text import parse_number
 
 _BLOCK_VALUES = 1 << 21
 
@@ -55,6 +55,7 @@ class Annotated(NamedTuple):
     matrix: Any
     obs: pd.DataFrame
     genes: pd.Index
+    layers: list[str]  # that could be chosen
 
 
 def open_h5ad(name: str, path: Path, layer: str | None) -> Annotated:
@@ -68,20 +69,27 @@ def open_h5ad(name: str, path: Path, layer: str | None) -> Annotated:
         obs, genes = anndata.io.read_elem(file["obs"]), anndata.io.read_elem(file["var"]).index
     except (OSError, KeyError, AttributeError) as error:
         raise InputError(f"{name}: this is not a whole .h5ad file ({error}). Write or copy it again.") from None
-    stored = _choose_layer(name, file.get("X"), file.get("layers", {}), layer)
+    layers = ({"raw": file["raw/X"]} if "raw/X" in file else {}) | dict(file.get("layers", {}))
+    stored = _choose_layer(name, file.get("X"), layers, layer)
+    if stored.name == "/raw/X":
+        genes = anndata.io.read_elem(file["raw/var"]).index
     matrix = anndata.io.sparse_dataset(stored) if isinstance(stored, h5py.Group) else stored
-    return Annotated(name, matrix, obs, genes)
+    return Annotated(name, matrix, obs, genes, list(layers))
 
 
 def open_anndata(data: Any, layer: str | None) -> Annotated:
     name = "the AnnData"
-    return Annotated(name, _choose_layer(name, data.X, data.layers, layer), data.obs, data.var_names)
+    layers = ({} if data.raw is None else {"raw": data.raw.X}) | {key: data.layers[key] for key in data.layers if key}
+    genes = (
+        data.raw.var_names if layer == "raw" and "raw" not in data.layers and data.raw is not None else data.var_names
+    )
+    return Annotated(name, _choose_layer(name, data.X, layers, layer), data.obs, genes, list(layers))
 
 
 def _choose_layer(name: str, main: Any, layers: Any, layer: str | None) -> Any:
     matrix = main if layer is None else layers.get(layer)
     if matrix is None:
-        raise InputError(f"{name} has no {layer or 'X'}. Name a layer with --layer; it has: {examples(layers, 8)}")
+        raise InputError(f"{name} has no {layer or 'X'}. Its layers, for --layer: {examples(layers, 8) or 'none'}")
     return matrix
 
 

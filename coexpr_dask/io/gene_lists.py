@@ -1,15 +1,17 @@
 """Plain lists of genes."""
 
 from collections.abc import Collection
-from itertools import zip_longest
+from itertools import takewhile, zip_longest
 from typing import Any
+
+import pandas as pd
 
 from coexpr_dask.blocks.locations import is_location
 from coexpr_dask.errors import InputError, examples
-from coexpr_dask.io.cells import simplify, trim
 from coexpr_dask.io.ids import Renaming
 from coexpr_dask.io.source import ID_COLUMNS
 from coexpr_dask.io.table import Table
+from coexpr_dask.io.text import simplify, trim
 
 _HEADERS = {*ID_COLUMNS, "x", "name", "symbol", "genename", "genesymbol", "target", "related", "tf", "regulator"}
 
@@ -20,7 +22,7 @@ def read_gene_list(source: Any, what: str, known: Collection[str], renaming: Ren
     if is_location(source):
         what, ids = str(source), _from_file(Table(source), known, renaming)
     else:
-        ids = renaming(trim(map(str, source)))
+        ids = renaming(trim(map(str, source.iloc[:, 0] if isinstance(source, pd.DataFrame) else source)))
     ids = list(dict.fromkeys(filter(None, ids)))
     if known.isdisjoint(ids):
         raise InputError(
@@ -32,8 +34,9 @@ def read_gene_list(source: Any, what: str, known: Collection[str], renaming: Ren
 
 def _from_file(table: Table, known: set[str], renaming: Renaming) -> list[str]:
     rows = [renaming(trim(row.cells)) for row in table.rows() if not row.is_comment]
-    if len(rows) > 1 and known.isdisjoint(rows[0]) and not _HEADERS.isdisjoint(_singular(cell) for cell in rows[0]):
-        rows = rows[1:]
+    above_genes = takewhile(known.isdisjoint, rows)
+    headers = [place for place, row in enumerate(above_genes) if not _HEADERS.isdisjoint(map(_singular, row))]
+    rows = rows[max(headers, default=-1) + 1 :]
     if len(rows) <= 1:
         return rows[0] if rows else []
     columns = list(dict.fromkeys(zip_longest(*rows, fillvalue="")))

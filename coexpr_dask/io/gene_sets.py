@@ -6,9 +6,9 @@ from typing import Any
 
 from coexpr_dask.blocks.locations import is_location
 from coexpr_dask.errors import InputError, examples
-from coexpr_dask.io.cells import trim
 from coexpr_dask.io.ids import Renaming
 from coexpr_dask.io.table import Table, existing_file
+from coexpr_dask.io.text import trim
 
 GeneSets = dict[str, set[str]]
 

@@ -8,8 +8,8 @@ from typing import Any
 import pandas as pd
 
 from coexpr_dask.errors import InputError
-from coexpr_dask.io.cells import MISSING, trim
 from coexpr_dask.io.table import Table
+from coexpr_dask.io.text import MISSING, trim
 
 # .2, .1.p, .v3.2, .t1, _T001, _P001, -RA, -PB. Longer numbers (MSTRG.1234) and Brsec.004G000400 are the id itself.
 _SUFFIX = re.compile(r"(?<=.)(\.(v?\d\d?|[tp]\d{1,2}|p)|_[TP]\d{2,3}|-[RP][A-Z])+$")

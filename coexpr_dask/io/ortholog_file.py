@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from coexpr_dask.errors import InputError
-from coexpr_dask.io.cells import simplify, trim
 from coexpr_dask.io.table import Row, Table
+from coexpr_dask.io.text import simplify, trim
 
 _NO_GENE = ("", "NULL", "N/A", "#N/A", "-", "*", "NA", "NaN")
 _PLAIN = re.compile(r"genesp(\d+)")

@@ -10,10 +10,10 @@ import pandas as pd
 
 from coexpr_dask.blocks.locations import is_location
 from coexpr_dask.errors import InputError, examples
-from coexpr_dask.io.cells import MISSING, simplify
 from coexpr_dask.io.ids import Renaming, read_id_map, strip_suffix
 from coexpr_dask.io.ortholog_file import Groups, groups_from_frame, read_groups
 from coexpr_dask.io.table import Table
+from coexpr_dask.io.text import MISSING, simplify
 
 log = logging.getLogger(__name__)
 

@@ -7,8 +7,8 @@ import pandas as pd
 
 from coexpr_dask.blocks.locations import is_location
 from coexpr_dask.errors import InputError, examples
-from coexpr_dask.io.cells import simplify, trim
 from coexpr_dask.io.table import Table
+from coexpr_dask.io.text import simplify, trim
 
 
 def read_records(

@@ -9,9 +9,9 @@ import pandas as pd
 
 from coexpr_dask.blocks.locations import is_location, locate
 from coexpr_dask.errors import InputError, examples
-from coexpr_dask.io.cells import MISSING, simplify, trim
 from coexpr_dask.io.options import Preparation
 from coexpr_dask.io.table import Table
+from coexpr_dask.io.text import MISSING, simplify, trim
 
 log = logging.getLogger(__name__)
 
@@ -81,6 +81,11 @@ def read_sheet(source: Any, matrix_name: str, samples: Sequence[str]) -> pd.Data
             "or, if species share sample names, give a sheet for each."
         )
     return frame
+
+
+def as_labels(given: Any) -> list[str] | None:
+    """Take a list of any values, or text with commas, as a sheet's labels."""
+    return None if given is None else trim(given.split(",") if isinstance(given, str) else map(str, given))
 
 
 def condition_names(sources: Sequence[Any]) -> Sequence[str]:

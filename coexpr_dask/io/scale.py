@@ -9,6 +9,7 @@ from coexpr_dask.errors import InputError
 from coexpr_dask.io.expression import Expression
 
 LARGEST_LOG_VALUE = 100
+_USUAL_LOG_VALUE, _FAR_BEYOND_LOGS = 25, 500
 
 
 @dataclass(frozen=True)
@@ -33,13 +34,20 @@ def choose_scale(expression: Expression, columns: NDArray[np.intp], transform: s
             transform = "none"
     if transform == "none":
         return Scale("none", np.ones(len(columns)))
-    low, high, totals = np.inf, -np.inf, np.zeros(len(columns))
+    low, highs, totals, whole = np.inf, np.full(len(columns), -np.inf), np.zeros(len(columns)), True
     for block in expression.blocks():
         values = block.values[:, columns]
-        low, high = np.fmin(low, np.fmin.reduce(values, None)), np.fmax(high, np.fmax.reduce(values, None))
+        low, highs = np.fmin(low, np.fmin.reduce(values, None)), np.fmax(highs, np.fmax.reduce(values, 0))
+        whole = whole and not (np.abs(values - np.rint(values)) > 0).any()
         totals += np.nansum(values, axis=0)
     if transform == "auto":
-        transform = "log2cpm" if low >= 0 and high > LARGEST_LOG_VALUE else "none"
+        if not whole and np.median(highs) <= _USUAL_LOG_VALUE and highs.max() > _FAR_BEYOND_LOGS:
+            raise InputError(
+                f"{expression.name}: most columns look like logs, but {expression.samples[columns[highs.argmax()]]} "
+                f"reaches {highs.max():g}. If it is not a sample, remove it or leave it out of a --sample-sheet. "
+                "Otherwise state the scale with --transform."
+            )
+        transform = "log2cpm" if low >= 0 and highs.max() > LARGEST_LOG_VALUE else "none"
     if transform != "none" and low < 0:
         raise InputError(
             f"{expression.name} has negative values (down to {low:g}), so {transform} cannot be taken. "

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coexpr_dask.errors import InputError, examples
-from coexpr_dask.io.cells import simplify, trim
+from coexpr_dask.io.text import simplify, trim
 
 log = logging.getLogger(__name__)
 
@@ -132,7 +132,7 @@ def _checked_blocks(source: Source, noun: str, unique: bool) -> Iterator[Block]:
     for count, found, what in (
         (len(trimmed), trimmed, "ids had spaces around them and were trimmed"),
         (len(summary), summary, "summary rows were dropped"),
-        (len(mangled), mangled, "ids look like dates or numbers made by Excel, and will match nothing"),
+        (len(mangled), mangled, "ids look like dates or numbers made by Excel, and will not match their real names"),
         (gaps, first_gaps, "missing values are kept as gaps"),
     ):
         if count:

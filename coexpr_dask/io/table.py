@@ -30,7 +30,7 @@ from numpy.typing import NDArray
 
 from coexpr_dask.blocks.locations import PathLike, locate
 from coexpr_dask.errors import InputError
-from coexpr_dask.io.cells import MISSING, parse_number, simplify, trim
+from coexpr_dask.io.text import MISSING, parse_number, simplify, trim
 
 SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
 _DELIMITERS = "\t;,| "

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from coexpr_dask.blocks.plan import spans
-from coexpr_dask.io.cells import is_number
+from coexpr_dask.io.text import is_number
 
 _DIGITS = 12
 _CELLS_AT_ONCE = 1 << 19

@@ -21,7 +21,7 @@ from coexpr_dask.cells.networks import EDGE_COLUMNS, NETWORK_COLUMNS, GroupNetwo
 from coexpr_dask.cells.result import CellNetworks
 from coexpr_dask.errors import InputError, examples, require_whole
 from coexpr_dask.io.options import Options, Preparation, options_by_input, take_fields
-from coexpr_dask.io.samples import condition_names
+from coexpr_dask.io.samples import as_labels, condition_names
 from coexpr_dask.jobs.record import Record
 from coexpr_dask.jobs.workspace import Workspace
 
@@ -67,6 +67,7 @@ def cell_networks(
     """
     record = Record("cells")
     inference, cut = take_fields(settings, Inference), cut_for(min_module_size)
+    modules = {str(name): int(module) for name, module in (modules or {}).items()}
     files = {name: settings.pop(name, None) for name in _FILES}
     sources = [cond1] if cond2 is None else [cond1, cond2]
     preparations, engine = options_by_input(cast("Options", settings), len(sources))
@@ -83,7 +84,7 @@ def cell_networks(
             "power": power,
             "min_module_size": min_module_size,
         }
-        parameters |= vars(inference) | {"modules": dict(modules or {})}
+        parameters |= vars(inference) | {"modules": modules}
         digests = {name: _digest(files[name]) for name in _FILES[1:]} | {
             "regulators": content_key(knowledge.regulators)
         }
@@ -93,7 +94,7 @@ def cell_networks(
             means = clustering.representatives(cells, representatives, inference.seed, engine, Journal(notes / "means"))
             found = find_cell_modules(means, power, cut, engine, workspace.scratch, Journal(notes))
             steps = GroupNetworks(cells.genes, knowledge, inference, engine, workspace.scratch, notes)
-            result = _networks(cells, found, modules or {}, steps)
+            result = _networks(cells, found, modules, steps)
         sizes = {one.name: one.n_cells for one in cells.groups}
         parameters["power"] = found.power
         result.run = record.finish(engine.timings, parameters=parameters, inputs=cells.facts, groups=sizes, **digests)
@@ -134,6 +135,7 @@ def _open(
     require_whole("representatives", least, 2)
     if preparations[0].center_by or preparations[0].min_expression is not None:
         raise InputError("center_by and min_expression do not apply to single cells.")
+    conditions = as_labels(conditions)
     labels: Sequence[str | None] = [None]
     if len(sources) == 2:
         labels = conditions = conditions or condition_names(sources)
@@ -147,22 +149,41 @@ def _open(
 
 
 def _networks(cells: CellMatrix, found: CellModules, asked: Mapping[str, int], steps: GroupNetworks) -> CellNetworks:
+    names = [group.name for group in cells.groups]
     for name, module in asked.items():
-        if name not in found.of_interest or module < 1 or not found.members(module):
+        if name not in names or module < 1 or not found.members(module):
             raise InputError(
                 f"There is no module {module} for group {name}. The modules are 1 to {found.genes['module'].max()}; "
-                f"the groups, {examples(found.of_interest, 8)}."
+                f"the groups, {examples(names, 8)}."
             )
     chosen = found.of_interest | dict(asked)
-    if not chosen:
-        log.warning("No modules were found, so there are no networks. Try a lower --power or --min-module-size")
+    notices = _notices(found, names, chosen)
+    for notice in notices:
+        log.warning("%s", notice)
     edges, networks = {}, {}
     for group in (group for group in cells.groups if group.name in chosen):
         genes = found.representatives.loc[found.members(chosen[group.name])]
         edges[group.name], networks[group.name] = steps.coexpression(genes, []), steps.network(group, genes)
     network, drugs = _stacked(networks, NETWORK_COLUMNS), steps.knowledge.drugs
-    hits = None if drugs is None else find_drugs(network, drugs)
-    return CellNetworks(found, chosen, _stacked(edges, EDGE_COLUMNS), network, hits, steps.knowledge.notices)
+    in_modules = {
+        name: pd.DataFrame(dict.fromkeys(EDGE_COLUMNS[:2], found.members(module)))
+        for name, module in chosen.items()
+        if networks[name] is None
+    }
+    hits = None if drugs is None else find_drugs(_stacked(networks | in_modules, EDGE_COLUMNS[:3]), drugs)
+    return CellNetworks(found, chosen, _stacked(edges, EDGE_COLUMNS), network, hits, notices + steps.knowledge.notices)
+
+
+def _notices(found: CellModules, groups: list[str], chosen: Mapping[str, int]) -> list[str]:
+    if not found.genes["module"].any():
+        return ["No modules were found, so there are no networks. Try a lower --power or --min-module-size."]
+    r = found.groups.set_index(["condition", "module"])["r"]
+    lacking = [f"No module goes with {name}. Choose one with --module." for name in groups if name not in chosen]
+    return lacking + [
+        f"Module {module} falls in {name} (r = {r[name, module]:.2f}). Its genes of negative kME are those that rise."
+        for name, module in chosen.items()
+        if r.get((name, module), 0) < 0
+    ]
 
 
 def _stacked(tables: Mapping[str, pd.DataFrame | None], columns: list[str]) -> pd.DataFrame:

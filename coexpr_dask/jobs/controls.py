@@ -1,6 +1,7 @@
 """Run a control into an output folder."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -9,8 +10,8 @@ from coexpr_dask.blocks.engine import Engine, Resources
 from coexpr_dask.blocks.locations import PathLike, path_digest, paths_among
 from coexpr_dask.blocks.store import content_key
 from coexpr_dask.conservation import controls
-from coexpr_dask.io.results import OutputFolder
 from coexpr_dask.jobs.record import Record
+from coexpr_dask.jobs.workspace import Workspace
 
 
 def run_control(
@@ -22,17 +23,15 @@ def run_control(
     paths = paths_among(inputs, parameters.pop("id_map", None), parameters.pop("sample_sheet", None))
     digests = [{"source": str(path), "digest": path_digest(path)} for path in paths]
     key = content_key(name, [one["digest"] for one in digests], parameters)
-    files = [f"{name}.tsv", "run.json", *(["report.html"] if report else [])]
-    with OutputFolder.open(out, paths, overwrite=overwrite) as folder:
-        folder.check(key, files)
-        settings["scratch_dir"] = Engine(scratch_dir=settings.get("scratch_dir")).scratch_parent(folder.path)
-        table = getattr(controls, name)(*inputs, **settings)
+    engine = Engine(scratch_dir=settings.get("scratch_dir"))
+    with Workspace.open(out, paths, engine, overwrite) as workspace, workspace.resuming(key):
+        table = getattr(controls, name)(*inputs, **settings | {"scratch_dir": workspace.scratch})
         run = record.finish(parameters=parameters, inputs=digests, **table.attrs)
-        folder.begin(key, files)
-        folder.write_table(files[0], table)
-        if report:
-            from coexpr_dask.report.pages import control_page
-
-            folder.write_text("report.html", control_page(name, table, run))
-        folder.write_json("run.json", run)
+        workspace.publish(key, {f"{name}.tsv": table}, partial(_page, name, table, run) if report else None, run)
     return table
+
+
+def _page(name: str, table: pd.DataFrame, run: dict[str, Any]) -> str:
+    from coexpr_dask.report.conservation_page import control_page
+
+    return control_page(name, table, run)

@@ -1,6 +1,7 @@
 """Compare co-expression between two conditions."""
 
 import dataclasses
+import logging
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -25,8 +26,11 @@ from coexpr_dask.differential.ztest import ZTest
 from coexpr_dask.errors import InputError, require_choice
 from coexpr_dask.io.gene_sets import read_gene_sets
 from coexpr_dask.io.options import Options, Preparation, options_by_input, take_fields
+from coexpr_dask.io.samples import as_labels
 from coexpr_dask.jobs.record import Record
 from coexpr_dask.jobs.workspace import Workspace
+
+log = logging.getLogger(__name__)
 
 _METHODS: dict[str, Any] = {
     "ztest": ZTest,
@@ -78,6 +82,7 @@ def compare_conditions(
         raise InputError("Only magic takes gene sets.")
     if getattr(chosen, "cor_method", None) == "sparcc":
         _keep_counts(settings)
+    conditions = as_labels(conditions)
     sources = [cond1] if cond2 is None else [cond1, cond2]
     if (cond2 is None) != (group is not None) or (group and settings.get("sample_sheet") is None):
         raise InputError("Give two matrices, or one matrix with --sample-sheet FILE and --group COLUMN.")
@@ -101,6 +106,8 @@ def compare_conditions(
             pairs = AllPairs(len(data.genes), chosen.gene_bytes(data), engine, workspace.scratch, notes)
             outcome = chosen.run(data, pairs)
             result = assemble(chosen, data, outcome)
+            for caveat in result.caveats:
+                log.warning("%s", caveat)
             result.run = record.finish(
                 engine.timings,
                 parameters={"method": method, "nodes": "genes" if gene_sets is None else "gene sets"} | parameters,

@@ -1,7 +1,8 @@
 """Find co-expression modules, and say what they go with."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -9,20 +10,21 @@ import numpy as np
 import pandas as pd
 
 from coexpr_dask.blocks.engine import Engine
-from coexpr_dask.blocks.locations import PathLike, is_location, locate, paths_among, working_place
+from coexpr_dask.blocks.locations import PathLike, is_location, locate, paths_among
 from coexpr_dask.blocks.locks import locked
 from coexpr_dask.blocks.scratch import Scratch
 from coexpr_dask.blocks.store import content_key
 from coexpr_dask.errors import InputError
-from coexpr_dask.io.expression import values_digest
 from coexpr_dask.io.gene_sets import read_gene_sets
 from coexpr_dask.io.options import Options, Preparation, split_options, take_fields
 from coexpr_dask.io.results import OutputFolder
 from coexpr_dask.jobs.record import Record
+from coexpr_dask.jobs.workspace import Workspace
 from coexpr_dask.modules import annotation
 from coexpr_dask.modules.preparation import Dataset, Steps, load_dataset
+from coexpr_dask.modules.resampling import Consensus, draw_resamples
 from coexpr_dask.modules.result import Modules, assemble
-from coexpr_dask.modules.search import Search, draw_resamples
+from coexpr_dask.modules.search import Search
 from coexpr_dask.modules.settings import Cleanup, Cut, Network, Resampling
 from coexpr_dask.modules.soft_threshold import fit_powers
 from coexpr_dask.similarity.network import Similarity
@@ -72,12 +74,8 @@ def find_modules(
     preparation, engine = split_options(cast("Options", settings))
     gene_sets = [gene_sets] if is_location(gene_sets) or isinstance(gene_sets, Mapping) else list(gene_sets)
     inputs = paths_among(expression, traits, gene_sets, conservation, preparation.id_map, preparation.sample_sheet)
-    with ExitStack() as stack:
-        folder = None if out is None else stack.enter_context(OutputFolder.open(out, inputs, overwrite=overwrite))
-        cache = None if cache_dir is None else locate(cache_dir)
-        beside = working_place(folder.path if folder else None, cache)
-        parent = engine.scratch_parent(beside)
-        scratch = stack.enter_context(Scratch(parent))
+    with Workspace.open(out, inputs, engine, overwrite, cache_dir) as workspace:
+        folder, scratch, cache = workspace.folder, workspace.scratch, workspace.cache
         dataset = load_dataset(expression, preparation, steps, engine, scratch)
         extras = _Extras(dataset, preparation, traits, gene_sets, conservation)
         rng = np.random.default_rng(steps.seed)
@@ -86,23 +84,21 @@ def find_modules(
         for part in (network, cut, cleanup, *([resampling] if drawn else [])):
             parameters |= vars(part)
 
-        home = None if folder or cache else Scratch(parent)
+        home = workspace.home_for_handles()
         store = None if cache else (folder or cast("Scratch", home)).path / _TOM
-        notes = beside or scratch
-        search = Search(dataset, network, cut, cleanup, power, engine, scratch, notes / _NOTES, store, cache, overwrite)
+        notes = (workspace.lasting_place or scratch) / _NOTES
+        search = Search(dataset, network, cut, cleanup, power, engine, scratch, notes, store, cache, overwrite)
         tables = _table_names(power is None, bool(drawn) and resampling.bootstrap, extras)
         if folder:
             pairs = None if calibration_pairs is None else np.asarray(calibration_pairs).tolist()
-            key = content_key(
-                "modules", values_digest(dataset.table), parameters, [d.tolist() for d in drawn], pairs, extras.key
-            )
+            key = content_key("modules", search.digest, parameters, [d.tolist() for d in drawn], pairs, extras.key)
             files = [*(f"{name}.tsv" for name in tables), "run.json", *["report.html"] * report, *[_TOM] * (not cache)]
             if store:
                 search.require_room(store, 2 if drawn else 1)
             folder.begin(key, files)
         if drawn:
             with locked(search.notes / ".lock", search.notes):
-                found = search.consensus(drawn, resampling, calibration_pairs, rng)
+                found = Consensus(search, drawn, resampling, calibration_pairs, rng).find()
         else:
             found = search.single()
         found.tom.scratch = home
@@ -179,8 +175,7 @@ class _Extras:
             )
             for number, source in enumerate(gene_sets, 1)
         ]
-        self.conservation = conservation
-        scores = None if conservation is None else annotation.read_gene_scores(conservation, genes)
+        self.scores = scores = None if conservation is None else annotation.read_gene_scores(conservation, genes)
         sets = [(name, {term: sorted(members) for term, members in one.items()}) for name, one in self.gene_sets]
         self.key = content_key(sets, [None if table is None else table.to_csv() for table in (self.traits, scores)])
 
@@ -191,8 +186,8 @@ class _Extras:
         if self.gene_sets:
             tables = [annotation.module_enrichment(labels, sets).assign(source=name) for name, sets in self.gene_sets]
             result.enrichment = pd.concat(tables, ignore_index=True)
-        if self.conservation is not None:
-            result.conservation = annotation.module_conservation(labels, self.conservation)
+        if self.scores is not None:
+            result.conservation = annotation.scores_by_module(labels, self.scores)
 
 
 def _table_names(fitted: bool, bootstrapped: bool, extras: _Extras) -> dict[str, str]:
@@ -203,19 +198,22 @@ def _table_names(fitted: bool, bootstrapped: bool, extras: _Extras) -> dict[str,
         "soft_threshold": fitted,
         "traits": extras.traits is not None,
         "enrichment": bool(extras.gene_sets),
-        "conservation": extras.conservation is not None,
+        "conservation": extras.scores is not None,
     }
     renamed = {"genes": "modules", "traits": "module_traits", "conservation": "module_conservation"}
     return {renamed.get(name, name): name for name, present in wanted.items() if present}
 
 
 def _write(folder: OutputFolder, result: Modules, tables: dict[str, str], report: bool) -> None:
+    files = {}
     for file, attribute in tables.items():
         table = getattr(result, attribute)
         table = table.query("overlap > 0") if attribute == "enrichment" else table
-        folder.write_table(f"{file}.tsv", table.reset_index() if table.index.name else table)
-    if report:
-        from coexpr_dask.report.module_page import modules_page
+        files[f"{file}.tsv"] = table.reset_index() if table.index.name else table
+    folder.write_all(files, partial(_page, result) if report else None, result.run)
 
-        folder.write_text("report.html", modules_page(result))
-    folder.write_json("run.json", result.run)
+
+def _page(result: Modules) -> str:
+    from coexpr_dask.report.module_page import modules_page
+
+    return modules_page(result)

@@ -9,11 +9,11 @@ import pandas as pd
 
 from coexpr_dask.blocks.locations import is_location
 from coexpr_dask.errors import InputError, examples
-from coexpr_dask.io.cells import MISSING, is_number, number_format, parse_number
 from coexpr_dask.io.gene_sets import read_gene_sets
 from coexpr_dask.io.ids import Renaming
 from coexpr_dask.io.samples import read_sheet
 from coexpr_dask.io.table import Table
+from coexpr_dask.io.text import MISSING, is_number, number_format, parse_number
 from coexpr_dask.stats import adjust_pvalues, log_overlap_pvalues
 
 log = logging.getLogger(__name__)
@@ -138,7 +138,11 @@ def read_gene_scores(conservation: Any, genes: Collection[str]) -> pd.DataFrame:
 
 def module_conservation(labels: pd.Series, conservation: Any) -> pd.DataFrame:
     """Summarise a conservation table by module, taking each gene's best pair."""
-    scores = read_gene_scores(conservation, labels.index).reindex(labels.index).astype(float)
+    return scores_by_module(labels, read_gene_scores(conservation, labels.index))
+
+
+def scores_by_module(labels: pd.Series, gene_scores: pd.DataFrame) -> pd.DataFrame:
+    scores = gene_scores.reindex(labels.index).astype(float)
     groups = scores.groupby(labels.rename("module"))
     table = pd.DataFrame({"n_genes": groups.size(), "n_scored": groups["CCS"].count()})
     for column in scores.filter(_SCORES):

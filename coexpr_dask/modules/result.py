@@ -63,11 +63,15 @@ class Modules:
         return table.reset_index()
 
     def __repr__(self) -> str:
-        assigned = self.genes["module"][self.genes["module"] > 0]
-        if assigned.empty:
-            return f"No modules were found among {len(self.kme):,} genes, at power {self.power:g}."
-        modules = "1 module holds" if assigned.nunique() == 1 else f"{assigned.nunique()} modules hold"
-        return f"{modules} {len(assigned):,} of {len(self.genes):,} genes, at power {self.power:g}."
+        return describe_modules(self.genes["module"], self.power)
+
+
+def describe_modules(labels: pd.Series, power: float) -> str:
+    assigned = labels[labels > 0]
+    if assigned.empty:
+        return f"No modules were found among {len(labels):,} genes, at power {power:g}."
+    modules = "1 module holds" if assigned.nunique() == 1 else f"{assigned.nunique()} modules hold"
+    return f"{modules} {len(assigned):,} of {len(labels):,} genes, at power {power:g}."
 
 
 @cache

@@ -7,7 +7,7 @@ from matplotlib.collections import LineCollection
 
 from coexpr_dask.cells.result import CellNetworks
 from coexpr_dask.errors import InputError
-from coexpr_dask.report.figures import MAIN, MUTED, SECOND, heat_map, labelled_axes, plain_text
+from coexpr_dask.report.drawing import MAIN, MUTED, SECOND, heat_map, labelled_axes, plain_text
 
 
 def plot_module_groups(result: CellNetworks, ax: Axes | None = None) -> Axes:

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from coexpr_dask.differential.discordant import COMPONENT_SIGNS, Discordant
 from coexpr_dask.differential.result import PAIRS_WITH_VALUES, Differences
 from coexpr_dask.errors import InputError
-from coexpr_dask.report.figures import MAIN, MUTED, SECOND, labelled_axes, plain_text
+from coexpr_dask.report.drawing import MAIN, MUTED, SECOND, labelled_axes, plain_text
 
 _MOST_POINTS = 20_000
 _NOTABLE = 0.3  # an r that counts as other than 0, where the method has no classes of its own
@@ -15,7 +15,7 @@ _NOTABLE = 0.3  # an r that counts as other than 0, where the method has no clas
 
 def plot_correlations(result: Differences, ax: Axes | None = None) -> Axes:
     """Each written pair's correlation in one condition against the other; an even share of them if there are many."""
-    pairs = result.pairs.iloc[:: result.n_written // _MOST_POINTS + 1]
+    pairs = _whole(result).pairs.iloc[:: result.n_written // _MOST_POINTS + 1]
     ax = labelled_axes(ax, *(plain_text(f"r in {name}") for name in result.conditions))
     ax.axline((0, 0), slope=1, color=MUTED, linewidth=0.8)
     colors = np.where(pairs["r1"].abs() >= pairs["r2"].abs(), MAIN, SECOND)
@@ -27,7 +27,7 @@ def plot_correlations(result: Differences, ax: Axes | None = None) -> Axes:
 
 def plot_classes(result: Differences, ax: Axes | None = None) -> Axes:
     """The number of written pairs in each class: the kind of correlation in the first condition / in the second."""
-    counts = _class_counts(result).head(12)
+    counts = _class_counts(_whole(result)).head(12)
     ax = labelled_axes(ax, plain_text(" / ".join(result.conditions)), "pairs")
     ax.bar(range(len(counts)), counts, tick_label=list(counts.index), color=MAIN)
     return ax
@@ -35,7 +35,7 @@ def plot_classes(result: Differences, ax: Axes | None = None) -> Axes:
 
 def plot_rewired(result: Differences, ax: Axes | None = None, *, top: int = 15) -> Axes:
     """The genes that are in the most passing pairs."""
-    nodes = result.nodes.query("weight > 0").head(top)[::-1]
+    nodes = _whole(result).nodes.query("weight > 0").head(top)[::-1]
     ax = labelled_axes(ax, "passing pairs", "")
     ax.barh(range(len(nodes)), nodes["weight"], tick_label=[plain_text(gene[:40]) for gene in nodes["id"]], color=MAIN)
     return ax
@@ -43,7 +43,7 @@ def plot_rewired(result: Differences, ax: Axes | None = None, *, top: int = 15) 
 
 def plot_gene_pair(result: Differences, rank: int = 0, ax: Axes | None = None) -> Axes:
     """The samples of both conditions, for one of the 20 strongest pairs; ``rank`` 0 is the strongest."""
-    if rank not in range(kept := min(result.n_written, PAIRS_WITH_VALUES)):
+    if rank not in range(kept := min(_whole(result).n_written, PAIRS_WITH_VALUES)):
         raise InputError(f"rank must be under {kept}, the number of pairs whose values are kept; got {rank}.")
     pair = result.pairs.iloc[rank]
     ax = labelled_axes(ax, plain_text(pair["target"][:60]), plain_text(pair["regulator"][:40]))
@@ -58,7 +58,7 @@ def plot_gene_pair(result: Differences, rank: int = 0, ax: Axes | None = None) -
 
 def plot_cut_heights(result: Differences, ax: Axes | None = None) -> Axes:
     """MODA's score for each height of the tree, with a dot at the one chosen."""
-    if "cut_heights" not in result.tables:
+    if "cut_heights" not in _whole(result).tables:
         raise InputError("plot_cut_heights needs a result of moda.")
     criterion = result.run["parameters"]["criterion"]
     ax = labelled_axes(ax, "height", criterion)
@@ -68,6 +68,12 @@ def plot_cut_heights(result: Differences, ax: Axes | None = None) -> Axes:
         lines += ax.plot(curve["height"], curve[criterion], "o-", markevery=curve["chosen"].tolist(), color=color)
     ax.legend(lines, [plain_text(name) for name in result.conditions], frameon=False)
     return ax
+
+
+def _whole(result: Differences) -> Differences:
+    if not isinstance(result, Differences):
+        raise InputError("This figure needs the whole result of compare_conditions, not only its network.")
+    return result
 
 
 def _class_counts(result: Differences) -> pd.Series:

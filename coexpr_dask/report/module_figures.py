@@ -12,7 +12,7 @@ from coexpr_dask.errors import InputError
 from coexpr_dask.modules.linkage import leaf_order
 from coexpr_dask.modules.result import Modules, module_color
 from coexpr_dask.modules.soft_threshold import R2_CUT
-from coexpr_dask.report.figures import MAIN, SECOND, labelled_axes, plain_text
+from coexpr_dask.report.drawing import MAIN, SECOND, labelled_axes, plain_text
 
 _SHADES = {"2": 0.93, "3": 0.8, "4": 0.55, "60": 1.2}  # R's numbered colours, from their base colour
 _RENAMED = {"lightgoldenrod": "khaki", "lightslateblue": "mediumslateblue", "navyblue": "navy", "violetred": "deeppink"}

@@ -15,7 +15,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from coexpr_dask._version import __version__
-from coexpr_dask.report.figures import FIGURE_SIZE
+from coexpr_dask.report.drawing import FIGURE_SIZE
 
 
 @dataclass(frozen=True)

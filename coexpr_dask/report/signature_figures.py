@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from coexpr_dask.report.figures import MAIN, heat_map, labelled_axes
+from coexpr_dask.report.drawing import MAIN, heat_map, labelled_axes
 from coexpr_dask.signatures.result import Signatures
 
 

@@ -9,13 +9,14 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from coexpr_dask.errors import InputError, examples, require_whole
-from coexpr_dask.io.cells import parse_number, simplify
 from coexpr_dask.io.prepare import Prepared
 from coexpr_dask.io.samples import read_sheet, sample_groups
+from coexpr_dask.io.text import parse_number, simplify
 
 log = logging.getLogger(__name__)
 
 MOST_GENES = 1000
+_LOOKS_LOGGED = 25
 
 
 def gather(prepared: Prepared, targets: Sequence[str], related: Sequence[str]) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -37,6 +38,12 @@ def gather(prepared: Prepared, targets: Sequence[str], related: Sequence[str]) -
             "number. Keep those that correlate best with the targets."
         )
     table = pd.DataFrame(prepared.values(genes), pd.Index(genes, name="gene"), prepared.samples)
+    if prepared.transform != "none" or (table.max(axis=None) < _LOOKS_LOGGED and (table % 1).any(axis=None)):
+        log.warning(
+            "%s looks like logs. NMF needs a linear scale, and errors on logs look far too small", prepared.name
+        )
+    if 2 * len(targets) > len(genes):
+        log.warning("There are more targets than related genes. Are the two lists in the right order?")
     return table, pd.DataFrame(list(skipped.items()), columns=["gene", "reason"])
 
 
@@ -56,6 +63,8 @@ def choose_folds(folds: Any, samples: Sequence[str], seed: int) -> NDArray[np.in
         sheet.columns = pd.Index(["sample" if (cells == sheet.index).all() else "fold" for _, cells in sheet.items()])
     labels = sample_groups(sheet.loc[samples], "fold")
     numbers = labels.map(lambda label: parse_number(label.replace(",", ".")))
+    if numbers.isna().any() and numbers.notna().any():
+        raise InputError(f"The fold table mixes numbers with {examples(labels[numbers.isna()].unique())}. Mend that.")
     named = numbers if numbers.notna().all() else labels
     codes = pd.factorize(named.where(numbers != 0), sort=True)[0] + 1
     if len(set(codes)) < 2:

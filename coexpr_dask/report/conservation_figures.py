@@ -1,4 +1,4 @@
-"""Each figure is a function that draws on Matplotlib axes, new ones unless ``ax`` is given, and returns them."""
+"""Figures of conservation and its controls."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -11,13 +11,12 @@ from coexpr_dask.conservation.columns import require_column
 from coexpr_dask.conservation.comparison import Comparison, PairResult
 from coexpr_dask.errors import InputError
 from coexpr_dask.io.orthologs import COPIES, GENES
+from coexpr_dask.report.drawing import MAIN, MUTED, SECOND, labelled_axes, plain_text
 from coexpr_dask.similarity.api import as_similarity
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-MAIN, SECOND, MUTED = "#1f6f8b", "#d9822b", "#9aa5ab"
-FIGURE_SIZE = (5.6, 3.5)
 _LOG_BINS = np.linspace(0, 4.001, 41).tolist()
 _MOST_GROUPS = 9
 
@@ -130,27 +129,6 @@ def plot_methods(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def labelled_axes(ax: Axes | None, x_label: str, y_label: str) -> Axes:
-    if ax is None:
-        from matplotlib import pyplot
-
-        ax = pyplot.subplots(figsize=FIGURE_SIZE, layout="constrained")[1]
-    ax.set(xlabel=x_label, ylabel=y_label)
-    ax.spines[["top", "right"]].set_visible(False)
-    return ax
-
-
-def heat_map(table: pd.DataFrame, label: str, ax: Axes | None, **colors: Any) -> Axes:
-    """An axis is named only if its names fit."""
-    ax = labelled_axes(ax, "", "")
-    image = ax.imshow(table.to_numpy(float), aspect="auto", interpolation="nearest", **colors)
-    for set_ticks, names, most, turn in ((ax.set_xticks, table.columns, 70, 90), (ax.set_yticks, table.index, 40, 0)):
-        shown = [plain_text(str(name)[:24]) for name in names] if len(names) <= most else []
-        set_ticks(range(len(shown)), shown, rotation=turn, fontsize=min(9, 4.2 * most / len(names)))
-    ax.figure.colorbar(image, ax=ax, label=label)
-    return ax
-
-
 def _table(results: Any) -> pd.DataFrame:
     return results.conservation if isinstance(results, Comparison | PairResult) else results
 
@@ -158,11 +136,6 @@ def _table(results: Any) -> pd.DataFrame:
 def _log_column(table: pd.DataFrame) -> str:
     require_column(table, "logORS", "calculate_ors")
     return "genome_logORS" if "genome_logORS" in table else "logORS"
-
-
-def plain_text(text: str) -> str:
-    """Keep Matplotlib from reading a user's text as mathematics."""
-    return str(text).replace("$", r"\$")
 
 
 def _mark_levels(ax: Axes) -> None:

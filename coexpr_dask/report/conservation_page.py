@@ -7,8 +7,8 @@ import pandas as pd
 
 from coexpr_dask.conservation.comparison import Comparison
 from coexpr_dask.io.orthologs import COPIES
-from coexpr_dask.report import figures
-from coexpr_dask.report.methods import PAPER, methods_section
+from coexpr_dask.report import conservation_figures as figures
+from coexpr_dask.report.conservation_methods import PAPER, methods_section
 from coexpr_dask.report.page import Grid, Picture, Section, render
 
 _EXTREMES = 500  # rows shown from each end of a long table

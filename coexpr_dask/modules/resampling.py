@@ -1,0 +1,168 @@
+"""Modules from the consensus of resamples, as in rWGCNA."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xxhash
+
+from coexpr_dask.blocks.files import contents, remove_folder
+from coexpr_dask.blocks.journal import Arrays
+from coexpr_dask.blocks.matrix import TiledMatrix
+from coexpr_dask.blocks.scratch import Scratch
+from coexpr_dask.blocks.store import Store, content_key
+from coexpr_dask.errors import InputError
+from coexpr_dask.io.prepare import MIN_SAMPLES
+from coexpr_dask.modules.adjacency import Adjacency, Values
+from coexpr_dask.modules.consensus import RunningMinimum, calibration_quantile, exponent
+from coexpr_dask.modules.detect import detect
+from coexpr_dask.modules.preparation import usable_genes
+from coexpr_dask.modules.search import Found, Search
+from coexpr_dask.modules.settings import Resampling
+from coexpr_dask.modules.tom import fill_tom, quantile_layers, tom_tile_side
+from coexpr_dask.modules.tree_cut import Labels
+from coexpr_dask.similarity.network import Similarity
+
+_CALIBRATION_PAIRS = 19_999
+
+
+def draw_resamples(resamples: Any, samples: pd.Index, share: float, rng: np.random.Generator) -> list[Labels]:
+    """``resamples`` is a count, or lists of sample names."""
+    if isinstance(resamples, int | np.integer):
+        drawn = [
+            rng.choice(len(samples), math.floor(share * len(samples) + 1e-9), replace=False) for _ in range(resamples)
+        ]
+    else:
+        drawn = [samples.get_indexer(list(names)) for names in resamples]
+    if any((one < 0).any() for one in drawn):
+        raise InputError("A resample names a sample that is not in the matrix, or that was left out.")
+    if len(drawn) < 2 or min(map(len, drawn)) < MIN_SAMPLES:
+        raise InputError(
+            f"A consensus needs 2 or more resamples of {MIN_SAMPLES} or more samples; {len(samples)} samples give "
+            f"{len(drawn)} of {min(map(len, drawn), default=0)}."
+        )
+    return drawn
+
+
+class Consensus:
+    """Go resample by resample, so that each TOM is made once, and the disk holds it and the running minimum."""
+
+    def __init__(
+        self, search: Search, resamples: Sequence[Labels], settings: Resampling, pairs: Any, rng: np.random.Generator
+    ) -> None:
+        self._search, self._resamples, self._settings = search, resamples, settings
+        whole = search.dataset.table
+        steady = np.all([usable_genes(whole.to_numpy()[:, one], half_is_enough=True) for one in resamples], axis=0)
+        if steady.sum() < 4:
+            raise InputError(f"Only {steady.sum()} genes vary in every resample. Use more samples, or filter less.")
+        self._table, n_pairs = whole[steady], math.comb(int(steady.sum()), 2)
+        if pairs is None:
+            pairs = rng.choice(n_pairs, min(n_pairs, _CALIBRATION_PAIRS), replace=False)
+        self._pairs = np.asarray(pairs)
+        if not self._pairs.size or self._pairs.min() < 0 or self._pairs.max() >= n_pairs:
+            raise InputError(f"calibration_pairs must lie from 0 to {n_pairs - 1}, for the {steady.sum()} genes kept.")
+        pairs_digest = xxhash.xxh3_128_hexdigest(np.sort(self._pairs).astype(np.int64).tobytes())
+        self._identity = {
+            "resamples": content_key([one.tolist() for one in resamples]),
+            "quantile": float(settings.consensus_quantile),
+            "calibration": settings.calibrate and pairs_digest,
+        }
+
+    def find(self) -> Found:
+        search, table, resamples = self._search, self._table, self._resamples
+        quantile = self._settings.consensus_quantile
+        power, note, fits = search.choose_power(table, resamples)
+        layers = quantile_layers(len(resamples), quantile) if quantile else 0
+        with search.open_store(table, power, self._identity, toms=2, layers=layers) as (store, matrix):
+            levels, cuts = self._each_resample(store, matrix, power)
+            if not store.finished:
+                exponents = [exponent(levels[: number + 1]) if levels else 1.0 for number in range(len(resamples))]
+                if quantile:
+                    self._fill_quantile(matrix, power, exponents)
+                store.update(calibration_quantiles=levels, exponents=exponents)
+        tom = Similarity(store)
+        found = detect(tom.matrix, search.cut, search.engine)
+        result = Found(
+            power, note, fits, tom, found["tree"], search.stages(table, found["labels"], resamples, quantile)
+        )
+        if not self._settings.bootstrap:
+            return result
+        bootstraps = [search.stages(table.iloc[:, one], cut)["final"] for one, cut in zip(resamples, cuts, strict=True)]
+        return dataclasses.replace(result, individual=self._individual(), bootstraps=bootstraps)
+
+    def _each_resample(self, store: Store, matrix: TiledMatrix, power: float) -> tuple[list[float], list[Labels]]:
+        """Fold each one's TOM into the minimum, and return their calibration levels and their own cuts."""
+        search, settings, count = self._search, self._settings, len(self._resamples)
+        minimum = RunningMinimum(store, matrix, count, search.engine)
+        levels: list[float] = []
+        cuts = []
+        for number, samples in enumerate(self._resamples):
+            label, values = f" {number + 1}/{count}", self._table.to_numpy()[:, samples]
+            key = search.key("tom", self._table.index.tolist(), samples.tolist(), power)
+            temporary = _Temporary(search, key, values, power, matrix.tile[0], label, settings.bootstrap)
+            if settings.calibrate:
+                levels.append(temporary.level(self._pairs, self._identity["calibration"]))
+            if not settings.consensus_quantile and minimum.lacks(number):
+                minimum.fold(number, temporary.tom(), exponent(levels) if levels else 1.0, label)
+            if settings.bootstrap:
+                cuts.append(temporary.labels())
+            temporary.discard()
+        return levels, cuts
+
+    def _fill_quantile(self, matrix: TiledMatrix, power: float, exponents: list[float]) -> None:
+        search, values = self._search, self._table.to_numpy()
+        with Scratch(search.scratch) as place:
+            sets = [
+                Adjacency.store(search.network, values[:, one], place / str(n)) for n, one in enumerate(self._resamples)
+            ]
+            fill_tom(matrix, sets, power, search.engine, " consensus", exponents, self._settings.consensus_quantile)
+
+    def _individual(self) -> pd.Series:
+        search, table = self._search, self._search.dataset.table
+        power = search.choose_power(table, [np.arange(table.shape[1])])[0]
+        side = tom_tile_side(len(table), table.shape[1], search.engine)
+        temporary = _Temporary(search, search.key("individual", power), table.to_numpy(), power, side, " all samples")
+        labels = temporary.labels()
+        temporary.discard()
+        return search.stages(table, labels)["final"]
+
+
+class _Temporary:
+    """The TOM of one set of samples. It is built only if something is asked of it that is not remembered."""
+
+    def __init__(
+        self, search: Search, key: str, values: Values, power: float, side: int, label: str, mirror: bool = True
+    ) -> None:
+        self._search, self._key, self._values, self._power, self._label = search, key, values, power, label
+        shape = len(values), len(values)
+        self._matrix = TiledMatrix(search.notes / f"tom-{key}-{side}", shape, (side, side), np.dtype(np.float32), key)
+        self._mirror = mirror  # clustering reads whole rows; the consensus needs only the upper tiles
+        self._built = False
+
+    def tom(self) -> TiledMatrix:
+        if not self._built:
+            notes = self._search.notes
+            for name in contents(notes):  # one that a killed run with other settings left
+                if name.startswith("tom-") and name != self._matrix.path.name:
+                    remove_folder(notes / name)
+            self._search.fill(self._matrix.create(), self._values, self._power, self._label, self._mirror)
+            self._built = True
+        return self._matrix
+
+    def level(self, pairs: Labels, pairs_key: Any) -> float:
+        def compute() -> Arrays:
+            return {"level": calibration_quantile(self.tom(), pairs, self._search.engine)}
+
+        return float(self._search.journal.remembered(content_key(self._key, "level", pairs_key), compute)["level"])
+
+    def labels(self) -> Labels:
+        def compute() -> Arrays:
+            return {"labels": detect(self.tom(), self._search.cut, self._search.engine, self._label)["labels"]}
+
+        return self._search.journal.remembered(content_key(self._key, vars(self._search.cut)), compute)["labels"]
+
+    def discard(self) -> None:
+        remove_folder(self._matrix.path)

@@ -1,0 +1,35 @@
+"""What all figures share. Each is a function that draws on axes, new ones unless ``ax`` is given, and returns them."""
+
+from typing import Any
+
+import pandas as pd
+from matplotlib.axes import Axes
+
+MAIN, SECOND, MUTED = "#1f6f8b", "#d9822b", "#9aa5ab"
+FIGURE_SIZE = (5.6, 3.5)
+
+
+def labelled_axes(ax: Axes | None, x_label: str, y_label: str) -> Axes:
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.subplots(figsize=FIGURE_SIZE, layout="constrained")[1]
+    ax.set(xlabel=x_label, ylabel=y_label)
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def heat_map(table: pd.DataFrame, label: str, ax: Axes | None, **colors: Any) -> Axes:
+    """An axis is named only if its names fit."""
+    ax = labelled_axes(ax, "", "")
+    image = ax.imshow(table.to_numpy(float), aspect="auto", interpolation="nearest", **colors)
+    for set_ticks, names, most, turn in ((ax.set_xticks, table.columns, 70, 90), (ax.set_yticks, table.index, 40, 0)):
+        shown = [plain_text(str(name)[:24]) for name in names] if len(names) <= most else []
+        set_ticks(range(len(shown)), shown, rotation=turn, fontsize=min(9, 4.2 * most / len(names)))
+    ax.figure.colorbar(image, ax=ax, label=label)
+    return ax
+
+
+def plain_text(text: str) -> str:
+    """Keep Matplotlib from reading a user's text as mathematics."""
+    return str(text).replace("$", r"\$")
