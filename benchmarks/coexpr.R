@@ -2,13 +2,12 @@
 suppressMessages(library(coexpr))
 arguments <- commandArgs(trailingOnly = TRUE)
 cores <- as.integer(arguments[2])
-read_species <- function(number) {
-  as.matrix(read.delim(file.path(arguments[1], sprintf("sp%d.tsv", number)), row.names = 1))
-}
+find <- function(name) Sys.glob(file.path(arguments[1], paste0(name, ".tsv*")))
+read_species <- function(number) as.matrix(read.delim(find(paste0("sp", number)), row.names = 1))
 
 if (arguments[3] == "workflow") {
   networks <- lapply(1:2, function(number) calculate_pcc_mr(read_species(number), n_cores = cores))
-  orthologs <- read.delim(file.path(arguments[1], "orthologs.tsv"))
+  orthologs <- read.delim(find("orthologs"))
   scores <- calculate_ors(calculate_ccs(networks[[1]], networks[[2]], orthologs, n_cores = cores))
 } else {
   expression <- read_species(1)

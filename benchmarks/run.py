@@ -12,6 +12,8 @@ import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
+from unittest import mock
 
 from measure import HERE, Run, cli, python, run
 
@@ -47,7 +49,8 @@ class Bench:
         return sorted(runs, key=lambda one: one.seconds)[len(runs) // 2]
 
     def compare(self, folder: Path, *flags: object, repeats: int | None = None) -> Run:
-        files = folder / "sp1.tsv", folder / "sp2.tsv", "--orthologs", folder / "orthologs.tsv"
+        first, second, orthologs = (next(folder.glob(f"{name}.tsv*")) for name in ("sp1", "sp2", "orthologs"))
+        files = first, second, "--orthologs", orthologs
         return self.median(lambda: cli("compare", *files, "--out", self.out, *flags), repeats)
 
     def similarity(self, folder: Path, *flags: object) -> Run:
@@ -85,10 +88,43 @@ def main_job(bench: Bench) -> None:
         plain = "NumPy", python("in_memory", folder) if genes <= 10_000 and bench.with_peers else None
         show(f"{genes:,} genes, to CCS and ORS", ours, peer, plain)
         show("the same, as Python calls", api, peer)
-    show("20,000 genes, 60% zeros", bench.compare(bench.inputs(20_000, zeros=0.6), *TO_CCS), ("smooth", ours))
-    show("20,000 genes, 12 samples", bench.compare(bench.inputs(20_000, 12), *TO_CCS), ("200 samples", ours))
     folder = bench.inputs(5000)
     show("5,000 genes, everything on", bench.compare(folder), ("no report", bench.compare(folder, "--no-report")))
+
+
+def shapes(bench: Bench) -> None:
+    """Inputs that the main job was not tuned to."""
+    cases: dict[str, dict[str, Any]] = {
+        "the usual": {},
+        "12 samples": {"samples": 12},
+        "2,000 samples": {"samples": 2000},
+        "60% zeros": {"zeros": 0.6},
+        "5% gaps": {"gaps": 0.05},
+        "90% 1:1": {"one_to_one": 0.9, "duplicate_pairs": 0.1},
+        "5% 1:1": {"one_to_one": 0.05},
+        "a polyploid's table": {"one_to_one": 0.02, "duplicate_pairs": 1.3},
+    }
+    folders = {case: bench.inputs(10_000, **settings) for case, settings in cases.items()}
+    if reference := os.environ.get("COEXPR_DASK_REFERENCE"):
+        folders |= {path.name: path for path in Path(reference, "conservation/public").iterdir() if path.is_dir()}
+    for case, folder in folders.items():
+        peer = "R coexpr", bench.r(folder, "workflow") if "gaps" not in case else None
+        ours = bench.compare(folder, *TO_CCS)
+        show(f"{case}, to CCS and ORS", ours, peer)
+        show("the same, as Python calls", bench.median(partial(python, "workflow", folder), 1), peer)
+        show("the same, everything on", bench.compare(folder, repeats=1), ("to CCS", ours))
+    show("the polyploid, `--collapse both`", bench.compare(folders["a polyploid's table"], "--collapse", "both"))
+
+
+def first_calls(bench: Bench) -> None:
+    """What a new installation adds, by compiling its kernels."""
+    pair, table = conditions(bench, 2000, 112), bench.inputs(2000) / "sp1.tsv"
+    commands = {"demo": [], "modules": [table]}
+    commands |= {f"diff {name}": [pair / "cond1.tsv", pair / "cond2.tsv"] for name in ("ztest", "discordant", "codc")}
+    for name, files in commands.items():
+        once = partial(cli, *name.split(), *files, "--out", bench.out)
+        with tempfile.TemporaryDirectory(dir=bench.work) as cache, mock.patch.dict(os.environ, NUMBA_CACHE_DIR=cache):
+            show(f"`{name}`, first call", bench.median(once, 1), ("later", bench.median(once, 1)))
 
 
 def genome(bench: Bench) -> None:
@@ -228,7 +264,15 @@ def cells(bench: Bench) -> None:
         )
 
 
-SUITES = {"main": main_job, "genome": genome, "large": large, "measures": measures, "readers": readers}
+SUITES = {
+    "main": main_job,
+    "shapes": shapes,
+    "first": first_calls,
+    "genome": genome,
+    "large": large,
+    "measures": measures,
+    "readers": readers,
+}
 SUITES |= {"modules": modules, "consensus": consensus, "differential": differential}
 SUITES |= {"signatures": signatures, "cells": cells}
 

@@ -62,8 +62,9 @@ def workflow(folder: str) -> None:
     """R coexpr's workflow through the Python API, where the layout cannot be planned from the orthologs."""
     import coexpr_dask as cx
 
-    networks = [cx.calculate_pcc_mr(Path(folder, f"sp{number}.tsv"), scratch_dir=folder) for number in (1, 2)]
-    cx.calculate_ors(cx.calculate_ccs(*networks, Path(folder, "orthologs.tsv"), genome_background=False))
+    *species, orthologs = (next(Path(folder).glob(f"{name}.tsv*")) for name in ("sp1", "sp2", "orthologs"))
+    networks = [cx.calculate_pcc_mr(one) for one in species]
+    cx.calculate_ors(cx.calculate_ccs(*networks, orthologs, genome_background=False))
 
 
 def one_network(table: str, method: str, cor_method: str) -> None:

@@ -4,7 +4,7 @@ import io
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -123,6 +123,20 @@ def sync_folder(path: Path) -> None:
     if not is_remote(path):
         with ThreadPoolExecutor(_FLUSHES_AT_ONCE) as pool:
             list(pool.map(_sync, _local_files(path)))
+
+
+@contextmanager
+def flushing() -> Iterator[Callable[[Path], object]]:
+    """Yield a function that sends a finished file to disk in the background, ahead of `sync_folder`."""
+    with ThreadPoolExecutor(_FLUSHES_AT_ONCE) as pool:
+        yield lambda file: is_remote(file) or pool.submit(_sync, file)
+
+
+def uncache(file: Path) -> None:
+    """Tell the system that a file will not be read soon, so that its memory serves the next one."""
+    if hasattr(os, "posix_fadvise") and not is_remote(file):
+        with file.open("rb", buffering=0) as handle:
+            os.posix_fadvise(handle.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def _local_files(folder: Path) -> Iterator[Path]:

@@ -17,7 +17,7 @@ from numcodecs import Zstd
 from numpy.typing import NDArray
 from zarr.codecs import Crc32cCodec, ZstdCodec
 
-from coexpr_dask.blocks.files import file_sizes, make_folder, read_file, remove_file, write_file, writing
+from coexpr_dask.blocks.files import file_sizes, make_folder, read_file, remove_file, uncache, write_file, writing
 from coexpr_dask.blocks.metadata import create_array
 from coexpr_dask.errors import DamagedStoreError, StoreError
 
@@ -133,6 +133,11 @@ class TiledMatrix:
     def delete_tile(self, row: int, column: int) -> None:
         self._require_same_build()
         remove_file(self.chunk(row, column))
+
+    def uncache_from(self, first_row: int) -> None:
+        for row, column in self.tiles():
+            if self.span(0, row).start >= first_row:
+                uncache(self.chunk(row, column))
 
     def read(self, rows: slice | NDArray[np.intp] = ALL, columns: slice = ALL) -> NDArray[Any]:
         """Return a range or a list of rows, touching only the tiles that hold them."""

@@ -3,6 +3,7 @@
 The library is imported inside each command, so that help is instant.
 """
 
+import atexit
 import gc
 import sys
 
@@ -48,3 +49,4 @@ class _Commands(InOrder):
 def main() -> None:
     """Gene co-expression analysis at whole-genome size. Try: coexpr-dask demo"""
     gc.set_threshold(100_000)  # imports make many objects and no garbage; searching them costs a tenth of a small run
+    atexit.register(gc.freeze)  # or they are all searched once more, on the way out

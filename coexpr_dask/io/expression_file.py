@@ -104,7 +104,10 @@ def _gct_size(table: Table) -> int | None:
 
 def _blocks(table: Table, body: Body, plan: MemoryPlan) -> Iterator[Block]:
     threads = min(plan.threads, 4)  # one reader feeds them
-    block_bytes = min(BLOCK_BYTES, plan.pool // (_BYTES_PER_TEXT_BYTE * (threads + 1)))
+    # Small blocks keep the threads even, but each costs something for every column.
+    block_bytes = min(
+        BLOCK_BYTES, max(1 << 21, len(body.names) << 13), plan.pool // (_BYTES_PER_TEXT_BYTE * (threads + 1))
+    )
     found = 0
     for batch in table.batches(body, threads=threads, block_bytes=block_bytes):
         found += len(batch.lines)

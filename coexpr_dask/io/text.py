@@ -31,7 +31,9 @@ def parse_number(cell: str, decimal: str = ".", grouped: bool = False) -> float 
 
 def is_number(cell: str) -> bool:
     """Say whether the cell is a number under either decimal mark."""
-    return cell not in MISSING and any(parse_number(cell, mark, True) is not None for mark in ".,")
+    if cell in MISSING:
+        return False
+    return bool(_PLAIN.fullmatch(cell)) or any(parse_number(cell, mark, True) is not None for mark in ".,")
 
 
 def number_format(cells: Iterable[str], decimal: str | None) -> tuple[str, bool] | None:

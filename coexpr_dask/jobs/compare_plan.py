@@ -107,6 +107,8 @@ class Plan:
         first += [gene for matched, column in own for gene in matched.pairs[column]]
         network = self.builds[place].run(first, f"sp{place + 1}")
         network.scratch = self._home
+        if not self.builds[place].existed:  # only the references' rows are read from here on
+            network.matrix.uncache_from(len({gene for matched, column in own for gene in matched.references[column]}))
         return network
 
     def disk_needs(self) -> list[tuple[Path, int]]:

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from coexpr_dask.blocks.engine import Engine
-from coexpr_dask.blocks.files import folder_bytes
+from coexpr_dask.blocks.files import flushing, folder_bytes
 from coexpr_dask.blocks.integrity import faulty_tiles
 from coexpr_dask.blocks.journal import Arrays, Journal, save_arrays
-from coexpr_dask.blocks.matrix import TiledMatrix
+from coexpr_dask.blocks.matrix import Tile, TiledMatrix
 from coexpr_dask.blocks.plan import require_disk
 from coexpr_dask.blocks.store import WORK, Store, claim, content_key
 from coexpr_dask.io.expression import row_digests
@@ -131,7 +131,13 @@ class Build:
             unscored = {row for row, _ in needed.intersection(faulty_tiles(scores, self.engine))}
             run_rows(stage, ScoreRows(tiles, self._normalisation, scores, twins), unscored)
             join = JoinScores(self._normalisation, scores, similarity, keep)
-            self.engine.run(f"join mirrors{label}", join, todo, task_bytes=32 * size**2)
+            with flushing() as flush:
+
+                def flush_both(tile: Tile) -> None:
+                    for place in {tile, tile[::-1]}:
+                        flush(similarity.chunk(*place))
+
+                self.engine.run(f"join mirrors{label}", join, todo, task_bytes=32 * size**2, collect=flush_both)
             if keep:
                 store.add_matrix(scores, DIMENSIONS)
         # Until now Zarr and xarray have seen no `similarity`, so they cannot take half of one for the whole.

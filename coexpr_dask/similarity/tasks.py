@@ -1,6 +1,6 @@
 """The tasks that fill a similarity store. Each reads and writes whole tiles, and may safely run twice."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -67,16 +67,23 @@ class ScoreRows:
     normalisation: Normalisation
     scores: TiledMatrix
     twins: Path  # holds, for each gene, the first gene with the same vector
+    # Fresh memory is slow to touch, so calls on threads hand their blocks on. On a cluster each has its own list.
+    spare_blocks: list[NDArray[np.float32]] = field(default_factory=list)
 
     def __call__(self, row: int) -> Arrays:
         rows = self.tiles.vectors.read_tile(row, 0)
-        block = np.empty((len(rows), self.scores.shape[1]), np.float32)
+        try:
+            memory = self.spare_blocks.pop()
+        except IndexError:
+            memory = np.empty((self.scores.tile[0], self.scores.shape[1]), np.float32)
+        block = memory[: len(rows)]
         unrelated = sum(
             self.tiles.fill(rows, row, column, block[:, self.scores.span(1, column)])
             for column in range(self.scores.grid[1])
         )
         self._tie_twins(block, row)
         self.scores.write_rows(row, self.normalisation.score_rows(block))
+        self.spare_blocks.append(memory)
         return {"unrelated": unrelated}
 
     def _tie_twins(self, block: NDArray[np.float32], row: int) -> None:
@@ -99,18 +106,19 @@ class JoinScores:
     similarity: TiledMatrix
     keep_scores: bool
 
-    def __call__(self, tile: tuple[int, int]) -> None:
+    def __call__(self, tile: tuple[int, int]) -> tuple[int, int]:
         row, column = tile
         try:
             forward, backward = self.scores.read_tile(row, column), self.scores.read_tile(column, row)
         except DamagedStoreError:
             if not (self.similarity.fault(tile) or self.similarity.fault((column, row))):  # this task has run before
-                return
+                return tile
             raise
         write_mirrored(self.similarity, *tile, self.normalisation.join(forward, transposed(backward), row == column))
         if not self.keep_scores:
             self.scores.delete_tile(row, column)
             self.scores.delete_tile(column, row)
+        return tile
 
 
 def write_mirrored(
