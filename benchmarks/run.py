@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
+import scaling
 from measure import HERE, Run, cli, python, run
 
 SAMPLES = 200
@@ -79,17 +80,24 @@ def show(case: str, ours: Run, *others: tuple[str, Run | None], calls_alone: boo
 
 
 def main_job(bench: Bench) -> None:
+    """Also draws docs/scaling.png, if R coexpr was timed."""
     show("`--help`", bench.median(lambda: cli("--help")))
-    for genes in (5000, 10_000, 20_000):
-        folder = bench.inputs(genes)
-        ours = bench.compare(folder, *TO_CCS)
-        api = bench.median(partial(python, "workflow", folder))
-        peer = "R coexpr", bench.r(folder, "workflow")
+    theirs, to_ccs, whole = {}, {}, {}
+    for genes in (5000, 10_000, 20_000, 40_000):
+        folder, repeats = bench.inputs(genes), 1 if genes > 20_000 else None
+        to_ccs[genes] = bench.compare(folder, *TO_CCS, repeats=repeats)
+        api = bench.median(partial(python, "workflow", folder), repeats)
+        whole[genes] = bench.compare(folder, repeats=1)
+        if genes <= 20_000 and (peer := bench.r(folder, "workflow")):  # beyond that, it runs out of 24 GB
+            theirs[genes] = peer
         plain = "NumPy", python("in_memory", folder) if genes <= 10_000 and bench.with_peers else None
-        show(f"{genes:,} genes, to CCS and ORS", ours, peer, plain)
-        show("the same, as Python calls", api, peer)
-    folder = bench.inputs(5000)
-    show("5,000 genes, everything on", bench.compare(folder), ("no report", bench.compare(folder, "--no-report")))
+        bare = "bare products", python("bare_products", genes, SAMPLES, genes // 4) if bench.with_peers else None
+        show(f"{genes:,} genes, to CCS and ORS", to_ccs[genes], ("R coexpr", theirs.get(genes)), plain)
+        show("the same, as Python calls", api, ("R coexpr", theirs.get(genes)))
+        show("the same, everything on", whole[genes], bare)
+    if theirs:
+        lines = {"R coexpr": theirs, "coexpr_dask, the same work": to_ccs, "with p-values and the report": whole}
+        scaling.draw(lines, HERE.parent / "docs/scaling.png")
 
 
 def shapes(bench: Bench) -> None:
@@ -130,7 +138,6 @@ def first_calls(bench: Bench) -> None:
 def genome(bench: Bench) -> None:
     folder = bench.inputs(40_000)
     bare = "bare products", python("bare_products", 40_000, SAMPLES, 10_000) if bench.with_peers else None
-    show("40,000 genes, to CCS and ORS", bench.compare(folder, *TO_CCS, repeats=1))
     threaded = bench.compare(folder, repeats=1)
     show("40,000 genes, everything on", threaded, bare)
     workers = bench.median(lambda: python("on_workers", folder, bench.out), 1)
@@ -144,9 +151,11 @@ def genome(bench: Bench) -> None:
 
 
 def large(bench: Bench) -> None:
-    for genes, samples in ((100_000, SAMPLES), (20_000, 2000)):
+    for genes, samples in ((100_000, SAMPLES), (20_000, 2000), (2000, 20_000)):
         ours = bench.similarity(bench.inputs(genes, samples), "--memory", "2GB")
         show(f"`similarity`, {genes:,} genes × {samples:,} samples, `--memory 2GB`", ours)
+    ours = bench.compare(bench.inputs(100_000), *TO_CCS, repeats=1)
+    show("100,000 genes, to CCS and ORS", ours, ("20,000", bench.compare(bench.inputs(20_000), *TO_CCS, repeats=1)))
     show("submitting the largest graph, 100,000 genes", python("largest_graph"), calls_alone=True)
 
 

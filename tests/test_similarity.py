@@ -12,7 +12,7 @@ from scipy import stats
 import coexpr_dask as cx
 from coexpr_dask.blocks.tiles import transposed
 from coexpr_dask.names import MEASURES, NORMALISATIONS
-from coexpr_dask.similarity import counting
+from coexpr_dask.similarity import build, counting
 from coexpr_dask.similarity.ranking import rank_rows
 
 
@@ -160,3 +160,13 @@ def test_few_samples_for_the_bins_draw_a_warning(caplog):
 def test_impossible_settings_are_refused(keywords):
     with pytest.raises(cx.InputError):
         cx.calculate_similarity(labelled(make_values("smooth")), **keywords)
+
+
+@pytest.mark.parametrize(("method", "cor_method"), [("mi_clr", "pearson"), ("pcc_mr", "kendall")])
+def test_computing_each_pair_once_changes_nothing(method, cor_method, small, monkeypatch):
+    table = small.expression[0].mask(small.expression[0] > 12)
+    once = cx.calculate_similarity(table, method, cor_method, block_size=64)
+    monkeypatch.setattr(build, "free_bytes", lambda path: 0)
+    twice = cx.calculate_similarity(table, method, cor_method, block_size=64)
+    assert once.to_pandas().equals(twice.to_pandas())
+    assert once.attrs["unrelated_pairs"] == twice.attrs["unrelated_pairs"]

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from coexpr_dask.blocks.locations import file_system, is_remote
 
 PARTIAL = ".partial"
+SCRATCH_PREFIX = ".coexpr-scratch-"
 _FLUSHES_AT_ONCE = 16  # they wait on the disk, not on a core
 _DESKTOP_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
 _OBJECT_STORES = {"s3", "s3a", "gs", "gcs", "az", "abfs", "memory"}
@@ -120,7 +121,7 @@ def folder_bytes(folder: Path) -> int:
 
 def sync_folder(path: Path) -> None:
     """Flush every finished file to disk, and delete those that a killed writer left."""
-    if not is_remote(path):
+    if _needs_flush(path):
         with ThreadPoolExecutor(_FLUSHES_AT_ONCE) as pool:
             list(pool.map(_sync, _local_files(path)))
 
@@ -129,14 +130,19 @@ def sync_folder(path: Path) -> None:
 def flushing() -> Iterator[Callable[[Path], object]]:
     """Yield a function that sends a finished file to disk in the background, ahead of `sync_folder`."""
     with ThreadPoolExecutor(_FLUSHES_AT_ONCE) as pool:
-        yield lambda file: is_remote(file) or pool.submit(_sync, file)
+        yield lambda file: _needs_flush(file) and pool.submit(_sync, file)
 
 
 def uncache(file: Path) -> None:
     """Tell the system that a file will not be read soon, so that its memory serves the next one."""
-    if hasattr(os, "posix_fadvise") and not is_remote(file):
+    if hasattr(os, "posix_fadvise") and _needs_flush(file):
         with file.open("rb", buffering=0) as handle:
             os.posix_fadvise(handle.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def _needs_flush(path: Path) -> bool:
+    """What lies in scratch does not outlive a crash in any case."""
+    return not is_remote(path) and not any(part.startswith(SCRATCH_PREFIX) for part in path.parts)
 
 
 def _local_files(folder: Path) -> Iterator[Path]:

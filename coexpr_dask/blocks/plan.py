@@ -97,15 +97,21 @@ def require_disk(needs: Iterable[tuple[Path, int]]) -> None:
     for path, size in needs:
         if is_remote(path):
             continue
-        folder = next(place for place in (path, *path.parents) if place.exists())
-        device = folder.stat().st_dev
+        device = _nearest_existing(path).stat().st_dev
         totals[device] += size
-        free = shutil.disk_usage(folder).free
-        if totals[device] > free:
+        if totals[device] > (free := free_bytes(path)):
             raise ResourceError(
                 f"Too little disk: {path} needs {format_bytes(totals[device])}, and {format_bytes(free)} is free. "
                 "Free some space or choose another place."
             )
+
+
+def free_bytes(path: Path) -> int:
+    return shutil.disk_usage(_nearest_existing(path)).free
+
+
+def _nearest_existing(path: Path) -> Path:
+    return next(place for place in (path, *path.parents) if place.exists())
 
 
 def format_bytes(size: float) -> str:

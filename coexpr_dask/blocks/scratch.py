@@ -7,11 +7,10 @@ import weakref
 from contextlib import suppress
 from pathlib import Path
 
-from coexpr_dask.blocks.files import contents, make_folder, remove_folder
+from coexpr_dask.blocks.files import SCRATCH_PREFIX, contents, make_folder, remove_folder
 from coexpr_dask.blocks.locks import process_is_dead, this_process
 
-PREFIX = ".coexpr-scratch-"
-_NAME = re.compile(rf"{re.escape(PREFIX)}(.+)-(\d+)-[0-9a-f]{{8}}")
+_NAME = re.compile(rf"{re.escape(SCRATCH_PREFIX)}(.+)-(\d+)-[0-9a-f]{{8}}")
 
 
 class Scratch:
@@ -26,7 +25,7 @@ class Scratch:
             if (owner := _NAME.fullmatch(name)) and process_is_dead(owner[1], int(owner[2])):
                 remove_folder(parent / name)
         host, pid = this_process()
-        self.path = parent / f"{PREFIX}{host}-{pid}-{uuid.uuid4().hex[:8]}"
+        self.path = parent / f"{SCRATCH_PREFIX}{host}-{pid}-{uuid.uuid4().hex[:8]}"
         make_folder(self.path)
         self.close = weakref.finalize(self, _remove, self.path, pid)
 

@@ -24,7 +24,8 @@ def build_seconds(build: Build) -> float:
     out = np.empty((len(vectors), len(vectors)), np.float32)
     each = _seconds(lambda: build.measure.tile(vectors, vectors.copy(), out)) / out.size
     normalisation = build.method.normalisation_name
-    return len(genes) ** 2 * ((each / 2 if normalisation == "none" else each) + _STORE_SECONDS[normalisation])
+    once = normalisation == "none" or build.measure.is_costly
+    return len(genes) ** 2 * ((each / 2 if once else each) + _STORE_SECONDS[normalisation])
 
 
 def background_seconds(matched: Matched, sizes: Sequence[int]) -> float:

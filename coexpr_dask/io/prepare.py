@@ -68,7 +68,7 @@ class Prepared:
         for batch in spans(len(rows), per_pass):
             values = matrix.read(rows[batch])
             for block in spans(len(values), height):
-                yield self.centre(self.scale(values[block][:, self.columns]))
+                yield self.centre(self.scale(values[block].take(self.columns, axis=1)))  # take keeps rows whole
             del values
 
     def values(self, genes: Sequence[str]) -> NDArray[np.float64]:

@@ -8,10 +8,18 @@ from typing import Any
 
 import pandas as pd
 
-from coexpr_dask.blocks.files import PARTIAL, contents, make_folder, read_file, remove_file, write_file, writing
+from coexpr_dask.blocks.files import (
+    PARTIAL,
+    SCRATCH_PREFIX,
+    contents,
+    make_folder,
+    read_file,
+    remove_file,
+    write_file,
+    writing,
+)
 from coexpr_dask.blocks.locations import PathLike, is_remote, locate
 from coexpr_dask.blocks.locks import locked
-from coexpr_dask.blocks.scratch import PREFIX
 from coexpr_dask.blocks.store import Store
 from coexpr_dask.errors import StoreError, examples
 from coexpr_dask.io.tsv import write_tsv
@@ -118,7 +126,7 @@ class OutputFolder:
         if self.path.is_file():
             raise StoreError(f"{self.path} is a file. Give a new or empty folder for the results.")
         present = contents(self.path)
-        ours = PREFIX, NOTES, _LOCK, f".{_MANIFEST}"
+        ours = SCRATCH_PREFIX, NOTES, _LOCK, f".{_MANIFEST}"
         if _MANIFEST not in present and (theirs := [name for name in present if not name.startswith(ours)]):
             raise StoreError(
                 f"{self.path} holds files that this program did not write ({examples(theirs)}). "

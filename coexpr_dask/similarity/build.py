@@ -8,11 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from coexpr_dask.blocks.engine import Engine
-from coexpr_dask.blocks.files import flushing, folder_bytes
+from coexpr_dask.blocks.files import flushing, folder_bytes, remove_folder
 from coexpr_dask.blocks.integrity import faulty_tiles
 from coexpr_dask.blocks.journal import Arrays, Journal, save_arrays
+from coexpr_dask.blocks.locations import is_remote
 from coexpr_dask.blocks.matrix import Tile, TiledMatrix
-from coexpr_dask.blocks.plan import require_disk
+from coexpr_dask.blocks.plan import free_bytes, require_disk
 from coexpr_dask.blocks.store import WORK, Store, claim, content_key
 from coexpr_dask.io.expression import row_digests
 from coexpr_dask.io.prepare import Prepared
@@ -21,6 +22,8 @@ from coexpr_dask.similarity.network import DIMENSIONS, KIND, Similarity, draft_s
 from coexpr_dask.similarity.tasks import JoinScores, MeasureTiles, ScoreRows, WriteMeasure
 
 log = logging.getLogger(__name__)
+
+_UPPER = f"{WORK}/upper"
 
 
 def similarity_key(prepared: Prepared, method: Method) -> str:
@@ -129,7 +132,10 @@ class Build:
             needed = set(scores.tiles() if keep else [*todo, *(tile[::-1] for tile in todo)])
             stage = "rank rows" if self.method.normalisation_name == "mr" else "score rows"
             unscored = {row for row, _ in needed.intersection(faulty_tiles(scores, self.engine))}
+            if self.measure.is_costly and len(unscored) > len(blocks) / 2:
+                tiles = self._with_upper_tiles(tiles, store.new_matrix(_UPPER, *layout, np.float32), label)
             run_rows(stage, ScoreRows(tiles, self._normalisation, scores, twins), unscored)
+            remove_folder(store.path / _UPPER)
             join = JoinScores(self._normalisation, scores, similarity, keep)
             with flushing() as flush:
 
@@ -143,6 +149,16 @@ class Build:
         # Until now Zarr and xarray have seen no `similarity`, so they cannot take half of one for the whole.
         store.add_matrix(similarity, DIMENSIONS, self._encoding.cf_attributes())
         store.finish(unrelated_pairs=sum(int(count["unrelated"]) for count in counts) // 2)
+
+    def _with_upper_tiles(self, tiles: MeasureTiles, upper: TiledMatrix, label: str) -> MeasureTiles:
+        """Compute each pair once, not from both sides, if a local disk has room to keep them."""
+        if is_remote(upper.path) or free_bytes(upper.path) < 2 * self.disk_bytes + upper.disk_bytes:
+            return tiles
+        tiles = dataclasses.replace(tiles, upper=upper.create())
+        todo = [tile for tile in faulty_tiles(upper, self.engine) if tile[0] < tile[1]]
+        task_bytes = self.measure.tile_bytes(upper.tile[0]) + 3 * upper.tile_bytes
+        self.engine.run(f"measure pairs{label}", tiles.write_upper, todo, task_bytes=task_bytes)
+        return tiles
 
     def _write_vectors(self, store: Store, twins: Path) -> TiledMatrix:
         size = store.attrs["block_size"]

@@ -15,10 +15,15 @@ Tile = NDArray[np.float32]
 Values = NDArray[np.float64]
 # Below this share of the sum of squares, a variance from float32 sums has lost too many digits.
 _SAFE_VARIANCE = 0.05
+_COSTLY_SAMPLES = 1000
 
 
 class Product(Measure):
     centres_on_shared = True
+
+    @property
+    def is_costly(self) -> bool:
+        return self.n_samples * (6 if self.has_gaps else 1) > _COSTLY_SAMPLES
 
     @abstractmethod
     def deviations(self, values: Values) -> Values:

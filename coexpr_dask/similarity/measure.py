@@ -30,6 +30,11 @@ class Measure(ABC):
         """A pair with fewer samples in common is unrelated."""
         return max(4, self.n_samples / 4)
 
+    @property
+    def is_costly(self) -> bool:
+        """Whether a tile takes longer to compute again, as its mirror, than to write and read."""
+        return True
+
     @abstractmethod
     def vectors(self, values: NDArray[np.float64]) -> NDArray[Any]:
         """Map genes x samples, with NaN for gaps and no constant gene, to one row a gene."""

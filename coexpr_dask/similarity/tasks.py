@@ -22,10 +22,22 @@ class MeasureTiles:
 
     measure: Measure
     vectors: TiledMatrix
+    upper: TiledMatrix | None = None  # the tiles above the diagonal, where they are computed beforehand
+
+    def write_upper(self, tile: tuple[int, int]) -> None:
+        assert self.upper is not None
+        rows, columns = (self.vectors.read_tile(block, 0) for block in tile)
+        self.measure.tile(rows, columns, values := np.empty((len(rows), len(columns)), np.float32))
+        self.upper.write_tile(*tile, values)
 
     def fill(self, rows: NDArray[np.float32], row: int, column: int, out: NDArray[np.float32]) -> int:
         """Compute a tile, and return the number of pairs in it that count as unrelated."""
-        self.measure.tile(rows, rows if row == column else self.vectors.read_tile(column, 0), out)
+        if self.upper and row != column:
+            out[:] = (
+                self.upper.read_tile(row, column) if row < column else transposed(self.upper.read_tile(column, row))
+            )
+        else:
+            self.measure.tile(rows, rows if row == column else self.vectors.read_tile(column, 0), out)
         if row == column:
             diagonal = self.measure.diagonal
             np.fill_diagonal(out, np.nan_to_num(out.diagonal()) if diagonal is None else diagonal)

@@ -13,7 +13,7 @@ spec:
       restartPolicy: OnFailure # the same command resumes
       containers:
         - name: job
-          image: &image registry.example.org/coexpr-dask:0.1.0
+          image: &image registry.example.org/coexpr-dask:0.2.0
           envFrom: &keys
             - secretRef:
                 name: coexpr-s3
