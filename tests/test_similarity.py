@@ -166,7 +166,7 @@ def test_impossible_settings_are_refused(keywords):
 def test_computing_each_pair_once_changes_nothing(method, cor_method, small, monkeypatch):
     table = small.expression[0].mask(small.expression[0] > 12)
     once = cx.calculate_similarity(table, method, cor_method, block_size=64)
-    monkeypatch.setattr(build, "free_bytes", lambda path: 0)
+    monkeypatch.setattr("coexpr_dask.similarity.build.free_bytes", lambda path: 0)
     twice = cx.calculate_similarity(table, method, cor_method, block_size=64)
     assert once.to_pandas().equals(twice.to_pandas())
     assert once.attrs["unrelated_pairs"] == twice.attrs["unrelated_pairs"]

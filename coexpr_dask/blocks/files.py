@@ -5,7 +5,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -127,10 +127,14 @@ def sync_folder(path: Path) -> None:
 
 
 @contextmanager
-def flushing() -> Iterator[Callable[[Path], object]]:
+def flushing() -> Iterator[Callable[[Path], None]]:
     """Yield a function that sends a finished file to disk in the background, ahead of `sync_folder`."""
+    flushes: list[Future[None]] = []
     with ThreadPoolExecutor(_FLUSHES_AT_ONCE) as pool:
-        yield lambda file: _needs_flush(file) and pool.submit(_sync, file)
+        yield lambda file: flushes.append(pool.submit(_sync, file)) if _needs_flush(file) else None
+    for flush in flushes:
+        with suppress(FileNotFoundError):  # a shared disk may be slow to show what a worker wrote
+            flush.result()  # the system reports a failed write only once
 
 
 def uncache(file: Path) -> None:

@@ -61,10 +61,12 @@ class Workspace:
         for name in contents(self.folder.path):
             if name.startswith(NOTES) and name != notes.name:
                 remove_folder(self.folder.path / name)
+        begun_before = bool(contents(notes))
         try:
             yield notes
         except InputError:
-            remove_folder(notes)
+            if not begun_before:
+                remove_folder(notes)
             raise
         if not keep_as:
             remove_folder(notes)

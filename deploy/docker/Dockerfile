@@ -4,7 +4,8 @@ FROM python:3.12-slim
 
 COPY pyproject.toml README.md LICENSE /source/
 COPY coexpr_dask /source/coexpr_dask
-RUN pip install --no-cache-dir "/source[s3,h5ad]" && rm -r /source
+RUN apt-get update && apt-get install -y --no-install-recommends libgomp1 && rm -r /var/lib/apt/lists
+RUN pip install --no-cache-dir "/source[s3,cells]" && rm -r /source
 
 # Any user id may run it, so caches go where anyone can write.
 ENV HOME=/tmp NUMBA_CACHE_DIR=/tmp/numba
