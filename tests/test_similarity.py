@@ -12,7 +12,7 @@ from scipy import stats
 import coexpr_dask as cx
 from coexpr_dask.blocks.tiles import transposed
 from coexpr_dask.names import MEASURES, NORMALISATIONS
-from coexpr_dask.similarity import build, counting
+from coexpr_dask.similarity import counting
 from coexpr_dask.similarity.ranking import rank_rows
 
 
