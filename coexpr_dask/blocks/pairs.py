@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from coexpr_dask.blocks.engine import Engine
 from coexpr_dask.blocks.journal import Arrays, Journal
 from coexpr_dask.blocks.matrix import TiledMatrix
+from coexpr_dask.blocks.plan import spans
 
 _LARGEST_SIDE = 512  # a tile's arrays then stay in cache
 _BLOCK_BYTES = 1 << 24
@@ -112,6 +113,9 @@ class AllPairs:
             matrix.write_tile(block, 0, rows)
         assert matrix is not None
         return matrix
+
+    def store_whole(self, values: NDArray[Any]) -> TiledMatrix:
+        return self.store(values[rows] for rows in spans(self.n_genes, self.side))
 
     def share(self, values: NDArray[Any]) -> TiledMatrix:
         """Write a small array for tasks to read, as block 0."""

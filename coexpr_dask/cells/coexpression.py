@@ -12,7 +12,6 @@ from coexpr_dask.blocks.engine import Engine
 from coexpr_dask.blocks.journal import Arrays
 from coexpr_dask.blocks.matrix import TiledMatrix
 from coexpr_dask.blocks.pairs import AllPairs, PairTile, Workbench
-from coexpr_dask.blocks.plan import spans
 from coexpr_dask.blocks.selection import select
 from coexpr_dask.similarity.correlation import Pearson
 
@@ -28,7 +27,7 @@ def coexpression_edges(
     pairs = AllPairs(len(values), 8 * values.shape[1], engine, scratch, None)
     vectors = Pearson(values.shape[1], False).unit_vectors(values.to_numpy())
     marked = values.index.isin(among)[:, None] if len(among) else np.ones((len(values), 1), bool)
-    stored = (pairs.store(one[rows] for rows in spans(len(one), pairs.side)) for one in (vectors, marked))
+    stored = pairs.store_whole(vectors), pairs.store_whole(marked)
     found = select("co-expression", _Correlation(*stored), pairs, _MOST_EDGES, least)
     if found.n_passed > _MOST_EDGES:
         log.warning("Of %s co-expression edges, the strongest million were kept", f"{found.n_passed:,}")

@@ -47,8 +47,8 @@ def open_input(
     layers = annotated.layers if annotated and preparation.layer is None else []
     if preparation.sample_sheet is not None:
         cells = sheet.index.astype(str)
-        given = choose_samples(name, cells.unique().tolist(), preparation).assign(**{"": ""}).reindex(cells)
-        groups = given.iloc[:, -1] + label if label else _labels(name, given, column)
+        given = choose_samples(name, cells.unique().tolist(), preparation)
+        groups = pd.Series(label, given.index).reindex(cells) if label else _labels(name, given.reindex(cells), column)
     else:
         groups = pd.Series(label, sheet.index) if label else _labels(name, sheet, column)
     return Input(name, matrix, genes, groups.reset_index(drop=True), transform, layers)

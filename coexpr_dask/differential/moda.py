@@ -11,7 +11,7 @@ import pandas as pd
 from coexpr_dask.blocks.journal import Arrays
 from coexpr_dask.blocks.matrix import TiledMatrix
 from coexpr_dask.blocks.pairs import AllPairs, PairTile, Workbench
-from coexpr_dask.blocks.plan import require_disk, spans
+from coexpr_dask.blocks.plan import require_disk
 from coexpr_dask.blocks.scratch import Scratch
 from coexpr_dask.blocks.selection import Selection, Strongest, select
 from coexpr_dask.differential.conditions import Conditions
@@ -72,7 +72,7 @@ class MODA(Method):
         degrees, strongest = np.zeros(pairs.n_genes, np.int64), Strongest(self.max_edges)
         for side in (0, 1):
             flagged = np.where(flags[side] > 0, labels[side], -1)[:, None]
-            within = _Within(correlations, side, pairs.store(flagged[rows] for rows in spans(len(flagged), pairs.side)))
+            within = _Within(correlations, side, pairs.store_whole(flagged))
             found = select("pairs in modules", within, pairs, self.max_edges)
             degrees += found.degrees
             strongest.add(found.top | {"pair": 2 * found.top["pair"] + side})

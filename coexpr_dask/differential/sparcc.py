@@ -83,7 +83,7 @@ def _fit(logs: Iterable[Values], pairs: AllPairs) -> _Basis:
     variances = np.zeros(n)
     while True:
         variances = _solve(sums, np.array(np.divmod(np.array(excluded, np.int64), n)).T, variances)
-        basis = _Basis(vectors, pairs.store(np.column_stack([own, variances])[rows] for rows in blocks))
+        basis = _Basis(vectors, pairs.store_whole(np.column_stack([own, variances])))
         if len(excluded) == _EXCLUSIONS:
             return basis
         top = select("sparcc", basis, pairs, len(excluded) + 1, _LEAST_EXCLUDED).top["pair"].tolist()

@@ -37,7 +37,11 @@ def read_records(
     if is_location(source):
         frame = table.frame(header, list(places.values()))
     else:
-        frame = source.iloc[:, list(places.values())].astype(object)
-        frame = frame.where(frame.notna(), "").astype(str).apply(trim)
+        frame = as_text(source.iloc[:, list(places.values())])
     frame = frame.set_axis(list(places), axis=1)
     return what, frame[(frame[list(needed)] != "").all(axis=1)].reset_index(drop=True)
+
+
+def as_text(frame: pd.DataFrame) -> pd.DataFrame:
+    """Return a DataFrame's cells as a file would give them: trimmed text, and blank where missing."""
+    return frame.astype(object).where(frame.notna(), "").astype(str).apply(trim)

@@ -10,6 +10,7 @@ import pandas as pd
 from coexpr_dask.blocks.locations import is_location, locate
 from coexpr_dask.errors import InputError, examples
 from coexpr_dask.io.options import Preparation
+from coexpr_dask.io.records import as_text
 from coexpr_dask.io.table import Table
 from coexpr_dask.io.text import MISSING, simplify, trim
 
@@ -60,8 +61,8 @@ def read_sheet(source: Any, matrix_name: str, samples: Sequence[str]) -> pd.Data
     """Index the sheet by the column that names the most samples of the matrix."""
     if isinstance(source, pd.DataFrame):
         row_numbers = source.index.name is None and pd.api.types.is_integer_dtype(source.index)
-        name, frame = "the sample sheet", source.reset_index(drop=row_numbers, allow_duplicates=True).astype(object)
-        frame = frame.where(frame.notna(), "").astype(str).apply(trim).rename(columns=str)
+        name, frame = "the sample sheet", source.reset_index(drop=row_numbers, allow_duplicates=True)
+        frame = as_text(frame).rename(columns=str)
     else:
         table = Table(source)
         header = table.header(("sample", "sampleid", "samplename"))

@@ -39,10 +39,10 @@ class _Detect:
         with RowReader(self.tom) as reader:
             tree = average_linkage(reader, self.tom.shape[0], self.most_rows)
             cut = self.cut if isinstance(self.cut, Cut) else self.cut(tree)
-            return {"tree": tree, "labels": cut_tree(tree, cut, reader, partial(sum_by_label, reader.matrix))}
+            return {"tree": tree, "labels": cut_tree(tree, cut, reader, partial(_sum_by_label, reader.matrix))}
 
 
-def sum_by_label(tom: TiledMatrix, labels: Labels) -> NDArray[np.float64]:
+def _sum_by_label(tom: TiledMatrix, labels: Labels) -> NDArray[np.float64]:
     sums = np.zeros((len(labels), labels.max()))
     for row, column in tom.tiles():
         indicator = labels[tom.span(1, column), None] == np.arange(1, labels.max() + 1)

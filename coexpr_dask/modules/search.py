@@ -15,7 +15,7 @@ from coexpr_dask.blocks.matrix import TiledMatrix
 from coexpr_dask.blocks.plan import require_disk
 from coexpr_dask.blocks.scratch import Scratch
 from coexpr_dask.blocks.store import Store, content_key
-from coexpr_dask.errors import InputError
+from coexpr_dask.errors import require_within
 from coexpr_dask.io.expression import values_digest
 from coexpr_dask.modules.adjacency import Adjacency, Values
 from coexpr_dask.modules.detect import detect
@@ -59,8 +59,7 @@ class Search:
     overwrite: bool
 
     def __post_init__(self) -> None:
-        if self.power is not None and not 1 <= self.power <= 50:
-            raise InputError(f"power must lie from 1 to 50; got {self.power}.")
+        require_within("power", self.power, 1, 50)
         self.digest = values_digest(self.dataset.table)
         self.journal = Journal(self.notes)
 
