@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -31,8 +31,21 @@ def paired_families(names: Sequence[str]) -> Iterator[tuple[list[int], list[int]
 
 
 def plain_words(names: Sequence[str]) -> NDArray[np.bool_]:
-    """Flag the names without a number that lie before or after all the numbered ones, if those are the rule."""
+    """Flag the names without a number that lie before or after all the numbered ones, if those are the rule.
+
+    A name of three parts that has one in common with a numbered name is of their kind: human_liver_male, say.
+    """
     plain = np.array([not re.search(r"\d", re.sub(r"(?i)log\d+", "", name)) for name in names])
+    parts = [set(enumerate(_BREAK.split(name))) for name in names] if plain.any() else []
+    usual = {part for own, is_plain in zip(parts, plain, strict=False) if not is_plain for part in own}
+    plain[: len(parts)] &= np.array([len(own) < 3 or usual.isdisjoint(own) for own in parts], bool)
     if (~plain).sum() < max(_FEWEST_NUMBERED, plain.sum()):
         return np.zeros(len(names), bool)
     return np.minimum.accumulate(plain) | np.minimum.accumulate(plain[::-1])[::-1]
+
+
+def named_unlike_the_rest(names: Sequence[str]) -> NDArray[np.bool_]:
+    """Flag all but the names that differ from most others only in their numbers."""
+    shapes = [re.sub(r"\d+", "0", name) for name in names]
+    usual, count = Counter(shapes).most_common(1)[0]
+    return np.asarray((np.array(shapes) != usual) | (count < 0.5 * len(names)))

@@ -13,7 +13,7 @@ from coexpr_dask.io.options import Preparation
 from coexpr_dask.io.samples import matches, wanted_samples
 from coexpr_dask.io.source import ID_COLUMNS, Review
 from coexpr_dask.io.symbols import symbol_column
-from coexpr_dask.io.text import MISSING, is_number, simplify
+from coexpr_dask.io.text import MISSING, is_number, simplify, unplain
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +52,7 @@ def kind_of(cells: Sequence[str]) -> ColumnKind:
         return "counter"
     distinct = set(filled)
     # A sample with failed formulae in it must stay one, and be refused.
-    words = {cell for cell in distinct if not (is_number(cell) or cell.startswith("#"))}
+    words = {cell for cell in unplain(distinct) if not (is_number(cell) or cell.startswith("#"))}
     if not words:
         return "codes" if 3 * len(distinct) < len(filled) and all(map(str.isdecimal, distinct)) else "number"
     varied = len(words) > 2 and 20 * sum(cell in words for cell in filled) > len(filled)

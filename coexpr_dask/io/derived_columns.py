@@ -8,6 +8,7 @@ Values = NDArray[np.float64]
 _MOST_COLUMNS = 300  # for the tests that set every column against every other
 _FEWEST_ROWS = 15
 _PROBES = 8
+_RUN_STATISTICS = ("median", *["least or greatest"] * 2, *["spread"] * 4)
 _MOST_MEASURES = 5  # of one sample
 
 
@@ -38,6 +39,7 @@ def _in_same_order(values: Values) -> tuple[int, int] | None:
     if alike.mean() > 0.7:  # the rows lie so far apart that no noise reverses them
         return None
     alike[(r > 0.997).sum(axis=1) > _MOST_MEASURES] = False  # close replicates, of which some two may agree by chance
+    alike[np.arange(len(probes)), probes] = False
     for probe, other in np.argwhere(alike)[: 4 * _MOST_COLUMNS]:
         first, second = values[:, probes[probe]], values[:, other]
         varied = min(len(np.unique(one)) for one in (first, second)) > len(first) / 2
@@ -97,22 +99,26 @@ def _group_statistic(values: Values) -> dict[int, str]:
     tolerance = np.minimum(1.1 * digits, 0.02 * values.std(axis=0)) + 1e-4 * np.abs(values)
     # A column that hardly varies, or repeats another, would agree with much by chance.
     telling = np.diff(np.sort(values, axis=0), axis=0).astype(bool).sum(axis=0) >= len(values) / 2
-    telling &= (values[:, :, None] == values[:, None]).all(axis=0).sum(axis=0) == 1
+    sums = np.unique((values * np.arange(1, len(values) + 1)[:, None]).sum(0), return_inverse=True, return_counts=True)
+    telling &= sums[2][sums[1]] == 1
     for size in range(2, width if width <= 40 else 7):
-        runs = np.sort(sliding_window_view(values, size, axis=1), axis=2)
-        spread = runs.std(axis=2, ddof=1)
-        statistics = [
-            ("median", (runs[..., size // 2] + runs[..., (size - 1) // 2]) / 2),
-            *(("least or greatest", runs[..., end]) for end in (0, -1)),
-            *(("spread", one) for one in (spread, spread**2, spread / np.sqrt(size), runs.std(axis=2))),
-        ]
-        for name, expected in statistics:
-            starts, columns = np.nonzero((np.abs(expected[-1, :, None] - values[-1]) <= tolerance[-1]) & telling)
-            agree = np.abs(expected[:, starts] - values[:, columns]) <= tolerance[:, columns]
-            found = columns[agree.all(axis=0) & ((columns < starts) | (columns >= starts + size))]
-            if found.size:
-                return {int(found[0]): f"it is the {name} of some others"}
+        runs = sliding_window_view(values, size, axis=1)
+        near = np.abs(_of_runs(runs[-1])[:, :, None] - values[-1]) <= np.where(telling, tolerance[-1], -1)
+        kinds, starts, columns = np.nonzero(near)  # by one row; only these are tried in the others
+        outside = (columns < starts) | (columns >= starts + size)
+        kinds, starts, columns = kinds[outside], starts[outside], columns[outside]
+        expected = _of_runs(runs[:, starts])[kinds, :, np.arange(len(kinds))].T
+        for found in np.flatnonzero((np.abs(expected - values[:, columns]) <= tolerance[:, columns]).all(axis=0)):
+            return {int(columns[found]): f"it is the {_RUN_STATISTICS[kinds[found]]} of some others"}
     return {}
+
+
+def _of_runs(runs: Values) -> Values:
+    """Return the `_RUN_STATISTICS`, along the last axis."""
+    size, runs = runs.shape[-1], np.sort(runs)
+    median, spread = (runs[..., size // 2] + runs[..., (size - 1) // 2]) / 2, runs.std(axis=-1, ddof=1)
+    spreads = spread, spread**2, spread / np.sqrt(size), spread * np.sqrt(1 - 1 / size)
+    return np.array([median, runs[..., 0], runs[..., -1], *spreads])
 
 
 def _weighted_sum(values: Values) -> dict[int, str]:

@@ -36,7 +36,8 @@ def read_table(table: Table, preparation: Preparation, plan: MemoryPlan) -> Sour
     if len(names) == width - 1 and not ends_in_delimiter and simplify(names[0]) not in ID_COLUMNS:
         names = ["", *names]  # R's write.table names no id column
     names = names + [""] * (width - len(names))
-    columns = [[row.cells[column] for row in rows if column < len(row.cells)] for column in range(len(names))]
+    padded = (row.cells + [""] * (len(names) - len(row.cells)) for row in rows)
+    columns = list(zip(*padded, strict=False))[: len(names)]
     names = _sample_names(table, names)
     chosen = choose_columns(
         table.name, names, list(map(kind_of, columns)), preparation, columns[0], gct[2] if gct else 0

@@ -76,6 +76,7 @@ def choose_transform(libraries: Libraries, asked: str) -> Scale:
     if transform != asked:
         reason = f"the store was made with transform {libraries.expression.transform}"
     elif asked == "auto":
+        _refuse_gap_codes(libraries)
         _require_one_scale(libraries)
         linear, reason = _is_linear(libraries.survey)
         transform = "log2norm" if linear else "none"
@@ -151,6 +152,20 @@ def _positives_are_linear(seen: Survey) -> tuple[bool, str]:
     if spread > _LINEAR_SPREAD:
         return True, f"the largest values are {spread:.0f} times the median, too many for logs"
     return False, f"they reach {seen.high:.3g}, and the largest are {spread:.1f} times the median, like logs"
+
+
+def _refuse_gap_codes(libraries: Libraries) -> None:
+    """Refuse a number such as 999 if it is far more common than the values around it."""
+    seen = libraries.survey
+    levels, counts = seen.levels()
+    for code, count in seen.codes.items():
+        around = counts[np.abs(levels - code) < 0.1 * code].sum() - count
+        expected = around / (0.2 * code) if code > 0 else 0 if seen.low == code else np.inf
+        if count >= 3 * expected + 5 * np.sqrt(expected) + 4:
+            raise InputError(
+                f"{libraries.name}: {count:,} values are exactly {code} (as for gene {_gene_with(libraries, code)}). "
+                "If that stands for a gap, leave such cells empty. If they are real, state the scale with --transform."
+            )
 
 
 def _require_one_scale(libraries: Libraries) -> None:

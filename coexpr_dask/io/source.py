@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from coexpr_dask.errors import InputError, examples
 from coexpr_dask.io.ids import EXCEL_SPOILED, duplicate_error
+from coexpr_dask.io.odd_rows import OddRows
 from coexpr_dask.io.text import trim
 
 log = logging.getLogger(__name__)
@@ -21,9 +22,9 @@ _SUMMARY_ROW = re.compile(
     r"__(no_feature|ambiguous|too_low_aQual|not_aligned|alignment_not_unique)"
     r"|N_(unmapped|multimapping|noFeature|ambiguous)|(?i:(grand )?totals?:?|sum)"
 )
-_FEWEST_TO_TOTAL = 10
 _LARGEST_VALUE = 1e300  # sums then stay finite
 _EXCEL_DAY = re.compile(r"(3[6-9]|4\d)\d{3}")  # a date from 1998 on, shown as a number
+_SUSPECT_ID = re.compile("|".join(one.pattern for one in (_SUMMARY_ROW, EXCEL_SPOILED, _EXCEL_DAY)))
 _NO_NAME = frozenset({"NA", "N/A", "#N/A", "NaN", "<NA>", "NULL", "None", "null", "-", "--", "---", ".", "?"})
 _REVIEWED_VALUES, _REVIEWED_ROWS = 1 << 18, (60, 1000)
 
@@ -100,37 +101,20 @@ def _reviewed(source: Source, columns: list[str], blocks: Iterator[Block]) -> It
         source.surplus.columns.update(aside)
 
 
-class _TotalRow:
-    """Follows the largest row, which under any name may be the sum of the others."""
-
-    def __init__(self) -> None:
-        self.id, self.size = "", 0.0
-        self.row = self.sums = np.zeros(1)
-
-    def add(self, block: Block) -> None:
-        values, sizes = block.values, block.values.sum(axis=1)
-        if np.isnan(sizes).any():
-            sizes = (values := np.nan_to_num(values)).sum(axis=1)
-        self.sums = self.sums + values.sum(axis=0)
-        if sizes.max(initial=0) > self.size:
-            self.id, self.size, self.row = block.ids[sizes.argmax()], sizes.max(), values[sizes.argmax()].copy()
-
-    def sums_the_rest(self) -> bool:
-        return len(self.row) > 3 and np.allclose(self.sums, 2 * self.row, rtol=1e-4, atol=0)
-
-
 def _checked_blocks(source: Source, noun: str, unique: bool) -> Iterator[Block]:
     seen: dict[str, int] = {}
     trimmed, summary, mangled, days, unnamed, first_gaps = (list[str]() for _ in range(6))
     rows = gaps = 0
-    total = _TotalRow()
+    odd = OddRows()
     unit = "row"
     for untrimmed, values, given_lines in source.blocks:
         unit = "row" if given_lines is None else "line"
         lines = range(rows + 1, rows + len(values) + 1) if given_lines is None else np.asarray(given_lines).tolist()
         rows += len(values)
         ids, keep = trim(untrimmed), []
-        for place, (name, line) in enumerate(zip(ids, lines, strict=True)):
+        if plain := ids == untrimmed and _are_plain(ids, seen):
+            seen.update(zip(ids, lines, strict=True))
+        for place, (name, line) in enumerate(() if plain else zip(ids, lines, strict=True)):
             if not name:
                 raise InputError(f"{source.name}, {unit} {line}: the {noun} id is empty. Fill it in or remove the row.")
             if _SUMMARY_ROW.fullmatch(name):
@@ -151,7 +135,7 @@ def _checked_blocks(source: Source, noun: str, unique: bool) -> Iterator[Block]:
             if seen.setdefault(name, line) != line and unique:
                 raise duplicate_error(source.name, f"{name} on {unit}s {seen[name]} and {line}", noun)
             keep.append(place)
-        if not (np.abs(values) <= _LARGEST_VALUE).all():
+        if not -_LARGEST_VALUE <= values.min(initial=0) <= values.max(initial=0) <= _LARGEST_VALUE:
             if (infinite := np.argwhere(np.abs(values) > _LARGEST_VALUE)).size:
                 place, column = infinite[0]
                 raise InputError(
@@ -161,15 +145,14 @@ def _checked_blocks(source: Source, noun: str, unique: bool) -> Iterator[Block]:
                 )
             gaps += int(np.isnan(values).sum())
             first_gaps += [f"{unit} {lines[place]}" for place in np.flatnonzero(np.isnan(values).any(axis=1))[:4]]
-        block = Block([ids[place] for place in keep], values if len(keep) == len(ids) else values[keep])
-        total.add(block)
+        block = Block(ids, values) if plain else Block([ids[place] for place in keep], values[keep])
+        odd.add(block.ids, block.values)
         yield block
     if not seen:
         raise InputError(f"{source.name}: there are no {noun}s, only a header.")
     n_unnamed = len(unnamed) + len(source.surplus.ids)
-    if len(seen) > _FEWEST_TO_TOTAL and total.sums_the_rest():
-        summary.append(total.id)
-        source.surplus.ids.add(total.id)
+    summary += (others := odd.ids())
+    source.surplus.ids.update(others)
     mangled += days if days and _mostly_named(seen) else []
     for count, found, what in (
         (
@@ -184,6 +167,14 @@ def _checked_blocks(source: Source, noun: str, unique: bool) -> Iterator[Block]:
     ):
         if count:
             log.warning("%s: %s %s: %s", source.name, f"{count:,}", what, examples(found))
+
+
+def _are_plain(ids: list[str], seen: dict[str, int]) -> bool:
+    """Say whether these ids are all new, and none needs a closer look."""
+    distinct = set(ids)
+    if len(distinct) < len(ids) or not (seen.keys().isdisjoint(distinct) and distinct.isdisjoint({"", *_NO_NAME})):
+        return False
+    return not any(map(_SUSPECT_ID.fullmatch, ids))
 
 
 def _mostly_named(ids: Iterable[str]) -> bool:

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from coexpr_dask.io.text import GAP_CODES
+
 Values = NDArray[np.float64]
 
 _DROPPED_BITS = 46  # of a float64, which leaves bins 1.6% wide
@@ -26,6 +28,7 @@ class Survey:
     positive: NDArray[np.int64]  # a histogram, by the leading bits
     n_negative: int
     n_zeros: int  # of genes that are detected elsewhere
+    codes: dict[int, int]  # how often each number occurs that may stand for a gap
 
     @property
     def low(self) -> float:
@@ -60,6 +63,7 @@ def survey(blocks: Iterable[Values], n_samples: int) -> Survey:
     lows, highs, totals = np.full(n_samples, np.inf), np.full(n_samples, -np.inf), np.zeros(n_samples)
     observed, detected, histogram = np.zeros(n_samples, int), np.zeros(n_samples, int), np.zeros(2 * _BINS, int)
     n_genes, n_zeros, whole = 0, 0, True
+    codes = dict.fromkeys(GAP_CODES, 0)
     for values in blocks:
         lows, highs = np.fmin(lows, np.fmin.reduce(values)), np.fmax(highs, np.fmax.reduce(values))
         known, zero = values == values, values == 0
@@ -71,9 +75,11 @@ def survey(blocks: Iterable[Values], n_samples: int) -> Survey:
         n_genes += int(expressed.sum())
         n_zeros += int(np.count_nonzero(zero[expressed]))
         whole = whole and bool((numbers == np.rint(numbers)).all())
+        for code in (code for code in codes if np.fmin.reduce(lows) <= code <= np.fmax.reduce(highs)):
+            codes[code] += int(np.count_nonzero(numbers == code))
         bits = numbers.view(np.uint64)
         bits >>= np.uint64(_DROPPED_BITS)
         found = np.bincount(bits.view(np.int64))
         histogram[: len(found)] += found
-    n_negative = int(histogram[_BINS:].sum())
-    return Survey(lows, highs, totals, observed, detected, n_genes, whole, histogram[:_BINS], n_negative, n_zeros)
+    positive, n_negative = histogram[:_BINS], int(histogram[_BINS:].sum())
+    return Survey(lows, highs, totals, observed, detected, n_genes, whole, positive, n_negative, n_zeros, codes)

@@ -47,11 +47,11 @@ class Row:
     def __init__(self, line: int, untrimmed: list[str]) -> None:
         self.line = line
         self.untrimmed = untrimmed
-        self.cells = [cell.strip() for cell in untrimmed]
+        self.cells = list(map(str.strip, untrimmed))
 
     @property
     def filled(self) -> int:
-        return sum(map(bool, self.cells))
+        return len(self.cells) - self.cells.count("")
 
     @property
     def is_comment(self) -> bool:

@@ -3,9 +3,11 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import filterfalse
 
 MISSING = frozenset({"", "NA", "N/A", "n/a", "#N/A", "na", "NaN", "nan", "NULL", "null", "None", "<NA>"})
+GAP_CODES = (-9999, -999, -99, -9, 99, 999, 9999, 99999, 999999)  # which statistics packages write for a gap
 _PLAIN = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|inf|infinity|nan)", re.IGNORECASE | re.ASCII)
 _GROUPED = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+([^\d{mark}]\d+)?") for mark in ".,"}
 _SPACED = re.compile(r"[+-]?\d{1,3}([\s']\d{3})+([.,]\d+)?")
@@ -41,6 +43,11 @@ def is_number(cell: str) -> bool:
     return bool(_PLAIN.fullmatch(cell)) or any(parse_number(cell, mark, True) is not None for mark in ".,")
 
 
+def unplain(cells: Iterable[str]) -> Iterator[str]:
+    """Pass quickly over the plain numbers, which most cells are."""
+    return filterfalse(_PLAIN.fullmatch, cells)
+
+
 def is_gap(cell: str) -> bool:
     """Say whether a label stands for no value: a phrase such as [Not Available], a failed formula, or a bare mark."""
     return bool(re.fullmatch(r"[-\u2013\u2014?._/\s]*|#[A-Z/0]+[!?]", cell) or _GAP_WORD.fullmatch(simplify(cell)))
@@ -48,13 +55,13 @@ def is_gap(cell: str) -> bool:
 
 def number_format(cells: Iterable[str], decimal: str | None) -> tuple[str, bool] | None:
     """Return the decimal mark and whether thousands are grouped, or None if cells like 1,234 leave it open."""
-    numbers = [cell for cell in cells if is_number(cell)]
+    others = set(unplain(cells := set(cells)))
+    numbers = cells - {cell for cell in others if not is_number(cell)}
     marked = {mark: [cell for cell in numbers if mark in cell] for mark in ".,"}
     if decimal:
         return decimal, bool(marked[_OTHER_MARK[decimal]])
-    fitting = [
-        mark for mark in ".," if all(parse_number(cell, mark, True) is not None for cell in marked["."] + marked[","])
-    ]
+    doubtful = {".": others & numbers, ",": marked["."] + marked[","]}
+    fitting = [mark for mark in ".," if all(parse_number(cell, mark, True) is not None for cell in doubtful[mark])]
     if len(fitting) == 2 and (used := [mark for mark in ".," if marked[mark]]):
         # Every mark is followed by three digits: thousands, or three decimals? Counts have bare hundreds too.
         bare = [cell for cell in numbers if cell.isdigit() and int(cell) > 30]

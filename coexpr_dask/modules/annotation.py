@@ -16,7 +16,7 @@ from coexpr_dask.io.ids import Renaming, require_known
 from coexpr_dask.io.samples import read_sheet, require_one_spelling
 from coexpr_dask.io.symbols import Symbols
 from coexpr_dask.io.table import Table
-from coexpr_dask.io.text import MISSING, is_gap, is_number, number_format, parse_number
+from coexpr_dask.io.text import GAP_CODES, MISSING, is_gap, is_number, number_format, parse_number
 from coexpr_dask.modules.check import ALPHA
 from coexpr_dask.modules.levels import combined
 from coexpr_dask.modules.shuffled_traits import shuffled_pvalues
@@ -98,7 +98,15 @@ def _numbers(name: str, cells: pd.Series) -> pd.Series:
     numbers = [parse_number(cell, *marks) for cell in cells]
     if unclear := [cell for cell, number in zip(cells, numbers, strict=True) if number is None or np.isinf(number)]:
         raise InputError(f"Trait {name} holds {examples(unclear)}. Write finite numbers, with a decimal point.")
-    return pd.Series(numbers, cells.index, float).dropna()
+    trait = pd.Series(numbers, cells.index, float).dropna()
+    others = trait[~trait.isin(GAP_CODES)]
+    for code in trait[trait.isin(GAP_CODES)].unique() if others.nunique() > 1 else ():
+        if (others - code).abs().min() > 2 * (others.max() - others.min()):
+            raise InputError(
+                f"Trait {name} lies from {others.min():g} to {others.max():g}, but for {code:g}. If that stands for a "
+                f"gap, write NA. If it is a real value, write {code:g}.01."
+            )
+    return trait
 
 
 def module_traits(

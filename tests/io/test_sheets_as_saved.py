@@ -88,7 +88,10 @@ def test_labels_that_look_like_gaps_can_be_groups():
     assert read_traits(traits, SAMPLES).count().tolist() == [12, 12, 8, 12]
 
 
-@pytest.mark.parametrize(("cells", "message"), [(["1", "2", "lost"], "numeric but for lost"), (list("FfM"), "case")])
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [(["1", "2", "lost"], "numeric but for lost"), (list("FfM"), "case"), (["20", "70", "-999"], "but for -999")],
+)
 def test_unclear_traits_are_refused(cells, message):
     with pytest.raises(cx.InputError, match=message):
         read_traits(pd.DataFrame({"t": cells * 4}, SAMPLES), SAMPLES)

@@ -1,0 +1,93 @@
+"""What programs calculate from the samples is never taken for one, and a lone tissue always is."""
+
+import itertools
+import string
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import public, read_tsv
+
+import coexpr_dask as cx
+
+
+def study(rng):
+    """Return a study on four scales, and columns that were calculated from it."""
+    n, groups = 400, np.repeat(np.arange(rng.integers(2, 5)), rng.integers(2, 6))
+    effects = rng.normal(0, rng.uniform(0.3, 1), (n, 4)) * (rng.random((n, 1)) < rng.choice([0.15, 1]))
+    depths, lengths = rng.lognormal(0, 0.25, len(groups)), rng.lognormal(0.5, 0.7, (n, 1))
+    levels = rng.normal(5, 1.7, (n, 1)) + effects[:, groups] + rng.normal(0, rng.uniform(0.1, 0.4), (n, len(groups)))
+    counts = rng.poisson(np.exp(levels) * depths * lengths)
+    linear = counts / depths
+    logs = np.log2(linear + 1)
+    centre, means = logs.mean(axis=1, keepdims=True), pd.DataFrame(linear.T).groupby(groups).mean().T.to_numpy()
+    scales = {"counts": counts, "fpkm": linear / lengths / 20, "logs": logs, "logcpm": np.log2((linear + 0.5) / 20)}
+    return scales, {
+        "log of the mean": np.log2(linear.mean(axis=1) + 2),
+        "mean count": linear.mean(axis=1),
+        "group means": means,
+        "logs of group means": np.log2(means + 1),
+        "fold change": (means[:, 1] + 0.5) / (means[:, 0] + 0.5),
+        "variation": 100 * linear.std(axis=1) / (linear.mean(axis=1) + 1e-9),
+        "samples detected": (counts > 5).sum(axis=1),
+        "z-scores": (logs - centre) / (logs.std(axis=1, keepdims=True) + 1e-9),
+        "shrunken logs": centre + (logs - centre) * 2**centre / (2**centre + 30),
+    }
+
+
+def named(values, rng):
+    table = pd.DataFrame(values).round(3).rename(index="G{}".format)
+    return table.rename(columns=lambda _: "".join(rng.choice(list(string.ascii_lowercase), 7)))
+
+
+@pytest.mark.parametrize("scale", ["counts", "fpkm", "logs", "logcpm"])
+def test_a_calculated_column_gives_the_clean_table_or_a_refusal(scale):
+    for seed in range(6):
+        scales, calculated = study(rng := np.random.default_rng(seed))
+        clean = named(scales[scale], rng)
+        assert cx.read_expression(clean).shape == clean.shape
+        for kind, columns in calculated.items():
+            try:
+                found = cx.read_expression(pd.concat([clean, named(columns, rng)][:: (-1) ** seed], axis=1))
+            except cx.InputError as error:
+                assert "--drop-samples" in str(error)
+            else:
+                assert found.columns.equals(clean.columns), (seed, kind)
+
+
+def test_technical_replicates_and_corrected_batches_are_samples():
+    logs = named(study(rng := np.random.default_rng(1))[0]["logs"], rng)
+    again = (logs + rng.normal(0, 0.03, logs.shape)).add_suffix("_again")
+    batches = [part.sub(part.mean(axis=1) - logs.mean(axis=1), axis=0) for part in (logs.iloc[:, :2], logs.iloc[:, 2:])]
+    for parts in ([logs, again], [logs, again.iloc[:, :1]], batches):
+        assert cx.read_expression(table := pd.concat(parts, axis=1)).shape == table.shape
+
+
+def test_one_sample_of_another_tissue_is_a_sample():
+    counts = read_tsv(public("conservation") / "amniotes/counts.tsv.gz", index_col=0).select_dtypes("number")
+    brains = counts.filter(like="Human_Brain_Male")
+    for tissue, logs in itertools.product(["Testis_Male1", "Heart_Female", "Kidney_Female"], [False, True]):
+        table = brains.assign(**{tissue.split("_")[0]: counts[f"Human_{tissue}"]})
+        assert cx.read_expression(np.log2(table + 1) if logs else table).shape == table.shape
+
+
+@pytest.mark.parametrize("at_top", [False, True])
+@pytest.mark.parametrize("ids", ["G{}".format, lambda number: "".join(chr(65 + int(n)) for n in f"{number:04d}")])
+def test_rows_that_sum_up_genes_or_describe_samples_are_dropped(ids, at_top, caplog):
+    logs = named(study(rng := np.random.default_rng(0))[0]["logs"], rng).reset_index(drop=True).rename(index=ids)
+    codes = np.arange(logs.shape[1]) % 2 + 1
+    for rows in ({"Mittelwert": logs.mean().round(2)}, {"Average": logs.mean(), "SD": logs.std()}, {"batch": codes}):
+        added = pd.DataFrame(rows, logs.columns).T
+        assert cx.read_expression(pd.concat([added, logs] if at_top else [logs, added])).index.equals(logs.index)
+        assert next(iter(rows)) in caplog.records[-1].message
+    for gene in ("MAX", "GFP"):
+        assert len(cx.read_expression(logs.rename(index={logs.index[at_top - 1]: gene}))) == len(logs)
+
+
+@pytest.mark.parametrize(("scale", "code"), [("counts", 999), ("fpkm", 9999), ("logs", 99), ("logs", -9)])
+@pytest.mark.parametrize("share", [0.01, 0.15])
+def test_a_number_that_stands_for_a_gap_is_refused(scale, code, share):
+    table = named(study(rng := np.random.default_rng(0))[0][scale], rng)
+    cx.prepare_expression(table)
+    with pytest.raises(cx.InputError, match=f"exactly {code} .*leave such cells empty"):
+        cx.prepare_expression(table.mask(rng.random(table.shape) < share, code), samples="*")
