@@ -5,10 +5,11 @@ import sys
 import cells
 import conditions
 import conservation
+import functions
 import modules
 import preservation
 import storage
 
 name, *arguments = sys.argv[1:]
-homes = cells, conditions, conservation, modules, preservation, storage
+homes = cells, conditions, conservation, functions, modules, preservation, storage
 next(getattr(home, name) for home in homes if hasattr(home, name))(*arguments)

@@ -92,22 +92,28 @@ def needs(species: Sequence[Prepared], methods: Sequence[SimilarityMethod], cont
 
 
 def score_once(
-    species: Sequence[Prepared], matched: Matched, method: SimilarityMethod, context: Context, place: Path
+    species: Sequence[Prepared],
+    matched: Matched,
+    method: SimilarityMethod,
+    context: Context,
+    place: Path,
+    measured_in: Path | None = None,
 ) -> pd.DataFrame:
-    """Build both networks in ``place``, which is temporary, and score the pairs."""
+    """Build both networks in a temporary ``place``, and score the pairs. ``measured_in`` is as for a `Build`."""
     builds = [
         Build(one, method, place / f"{column}.zarr", context.engine) for one, column in zip(species, GENES, strict=True)
     ]
     for build, column in zip(builds, GENES, strict=True):
         build.first = matched.references[column].tolist()
+        build.measured_in = measured_in and measured_in / column
     networks = build_all(builds)
     scores = score(networks, matched, context.engine, scratch_parent=context.scratch, journals=place / "background")
     return calculate_ors(scores.table)
 
 
 def median_scores(
-    species: Sequence[Prepared], matched: Matched, method: SimilarityMethod, context: Context
+    species: Sequence[Prepared], matched: Matched, method: SimilarityMethod, context: Context, measured_in: Path | None
 ) -> dict[str, Any]:
     with Scratch(context.scratch) as place:
-        scores = score_once(species, matched, method, context, place)
+        scores = score_once(species, matched, method, context, place, measured_in)
     return {"n_pairs": len(scores)} | {f"median_{name}": scores[name].median() for name in ("genome_logORS", "CCS")}

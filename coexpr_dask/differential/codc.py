@@ -33,7 +33,7 @@ class CODC(CODCRule, DifferentialMethod):
 
     def gene_bytes(self, conditions: Conditions) -> int:
         sets = sum(size * (size + 127) // 128 * 16 for size in conditions.sizes if size <= copula.MOST_SAMPLES_AS_BITS)
-        return 16 * sum(conditions.sizes) + sets
+        return 24 * sum(conditions.sizes) + sets
 
     def run(self, conditions: Conditions, pairs: AllPairs, check: ShuffleTest | None) -> Outcome:
         ranks = [pairs.store(_highest_ranks(conditions, side, pairs.side)) for side in (0, 1)]
@@ -56,9 +56,7 @@ class _Distance:
 
     def __call__(self, tile: PairTile, buffers: TileBuffers) -> Arrays:
         def operands(ranks: TiledMatrix) -> tuple[Any, ...]:
-            return tuple(
-                buffers.block(ranks, block, form) for block in tile[:2] for form in (np.array, copula.sample_sets)
-            )
+            return tuple(form for block in tile[:2] for form in buffers.block(ranks, block, copula.layouts))
 
         strength = buffers.array("strength", tile.shape)
         copula.distances(operands(self.first), operands(self.second), tile.on_diagonal, float(self.least), strength)

@@ -4,6 +4,7 @@ Components are 0 (null), 1 (negative), 2 (positive) and, with five, 3 (very nega
 """
 
 import math
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ ROUNDS = 1000
 GRID = 1024
 GRID_UNIT = 1 << 24  # a pair's whole weight; whole numbers add up alike in any order
 _TOLERANCE = 0.001
+_LEAP, _NEAR = 16, 6  # a leap is a sixteenth of the rounds so far; a round is interpolated from six
 _LEAST_LOG_DENSITY = -300.0  # beside the likeliest component; the product of two is then never 0
 
 
@@ -51,12 +53,52 @@ class Model(NamedTuple):
 def fit(points: Points, start: Values, averaged: bool, posteriors: Values | None = None) -> Model | None:
     """Run EM from the sums of `start_sums`. Return None if a component is empty or has no variance.
 
-    Each point's posteriors are added to ``posteriors`` in every round.
+    If the rounds are ``averaged``, each point's posteriors in all of them are added to ``posteriors``.
     """
     k = len(start)
     model = Model(np.empty((k, k)), np.empty((2, k)), np.empty((2, k)))
     totals = np.empty((0, k, k)) if posteriors is None else posteriors
-    return model if _iterate(*points, start.copy(), averaged, (0,) * k, *model, totals) else None
+    if averaged:
+        *so_far, in_all = _round_weights()
+        found = np.zeros((len(in_all), *start.shape))
+        for step, weights in enumerate(so_far):
+            if not _estimate(start + np.tensordot(weights, found[:step], 1), *model):
+                return None
+            _expect(*points, (0,) * k, *model, found[step], totals, in_all[step], False)
+        return model
+    sums, previous = start.copy(), np.inf
+    for _ in range(ROUNDS):
+        if not _estimate(sums, *model):
+            return None
+        sums[:] = 0
+        likelihood = _expect(*points, (0,) * k, *model, sums, totals, 0.0, True)
+        if abs(likelihood - previous) < _TOLERANCE:
+            break
+        previous = likelihood
+    return model
+
+
+@cache
+def _round_weights() -> list[Values]:
+    """Sums over all earlier rounds move ever more slowly, so the later rounds are interpolated between a few.
+
+    For each round that is computed, and then for the end, return how the computed rounds before it add up to all.
+    """
+    computed = [0]
+    while computed[-1] < ROUNDS - 1:
+        computed.append(min(computed[-1] + max(1, computed[-1] // _LEAP), ROUNDS - 1))
+    weights: list[NDArray[Any]] = []
+    for count, end in enumerate([*computed, ROUNDS]):
+        if count == end:
+            weights.append(np.ones(count))
+            continue
+        rounds, known = np.arange(end), np.array(computed[:count])
+        near = np.clip(np.searchsorted(known, rounds) - _NEAR // 2, 0, count - _NEAR)[:, None] + np.arange(_NEAR)
+        at, other = known[near], ~np.eye(_NEAR, dtype=bool)
+        apart = np.where(other, at[:, :, None] - at[:, None], 1)
+        lagrange = np.prod((rounds[:, None] - at)[:, None] / apart, axis=2, where=other)
+        weights.append(np.bincount(near.ravel(), lagrange.ravel(), count))
+    return weights
 
 
 @kernel
@@ -146,67 +188,62 @@ def _estimate(sums: Values, weights: Values, means: Values, variances: Values) -
 
 
 @kernel
-def _iterate(
+def _expect(
     x: Values,
     y: Values,
     x_of: NDArray[np.uint32],
     y_of: NDArray[np.uint32],
     point_weights: Values,
-    sums: Values,
-    averaged: bool,
     components: tuple[Any, ...],
     weights: Values,
     means: Values,
     variances: Values,
+    sums: Values,
     posteriors: Values,
-) -> bool:
-    """The length of ``components`` is K, which is thus known to the compiler."""
+    n_rounds: float,
+    with_likelihood: bool,
+) -> float:
+    """Add one round to ``sums``, and its posteriors, ``n_rounds`` times over, to ``posteriors``.
+
+    The length of ``components`` is K, which is thus known to the compiler.
+    """
     k = len(components)
     fx, fy = np.empty((len(x), k)), np.empty((len(y), k))
-    wy, gx, gy = np.empty_like(fy), np.empty_like(fx), np.empty_like(fy)
-    previous = np.inf
-    for _ in range(ROUNDS):
-        if not _estimate(sums, weights, means, variances):
-            return False
-        x_logs, y_logs = _densities(x, means[0], variances[0], fx), _densities(y, means[1], variances[1], fy)
-        wy[:], gx[:], gy[:] = 0, 0, 0
-        for j in range(len(y)):
-            for a in range(k):
-                for b in range(k):
-                    wy[j, a] += weights[a, b] * fy[j, b]
-        likelihood = 0.0
-        for point in range(len(x_of)):
-            i, j, density = x_of[point], y_of[point], 0.0
-            for a in range(k):
-                density += fx[i, a] * wy[j, a]
-            inverse = 1 / density
-            for a in range(k):
-                gx[i, a] += point_weights[point] * inverse * fy[j, a]
-                gy[j, a] += point_weights[point] * inverse * fx[i, a]
-            if len(posteriors):
-                for a in range(k):
-                    for b in range(k):
-                        posteriors[point, a, b] += inverse * fx[i, a] * weights[a, b] * fy[j, b]
-            if not averaged:
-                likelihood += point_weights[point] * (math.log(density) + x_logs[i] + y_logs[j])
-        if not averaged:
-            if abs(likelihood - previous) < _TOLERANCE:
-                break
-            previous, sums[:] = likelihood, 0
-        for i in range(len(x)):
-            for a in range(k):
-                mass = 0.0
-                for b in range(k):
-                    cell = fx[i, a] * weights[a, b] * gx[i, b]
-                    sums[a, b] += cell
-                    mass += cell
-                sums[a, k] += mass * x[i]
-                sums[a, k + 1] += mass * x[i] ** 2
-        for j in range(len(y)):
+    wy, gx, gy = np.zeros_like(fy), np.zeros_like(fx), np.zeros_like(fy)
+    x_logs, y_logs = _densities(x, means[0], variances[0], fx), _densities(y, means[1], variances[1], fy)
+    for j in range(len(y)):
+        for a in range(k):
             for b in range(k):
-                mass = 0.0
-                for a in range(k):
-                    mass += gy[j, a] * weights[a, b] * fy[j, b]
-                sums[b, k + 2] += mass * y[j]
-                sums[b, k + 3] += mass * y[j] ** 2
-    return True
+                wy[j, a] += weights[a, b] * fy[j, b]
+    likelihood = 0.0
+    for point in range(len(x_of)):
+        i, j, density = x_of[point], y_of[point], 0.0
+        for a in range(k):
+            density += fx[i, a] * wy[j, a]
+        inverse = 1 / density
+        for a in range(k):
+            gx[i, a] += point_weights[point] * inverse * fy[j, a]
+            gy[j, a] += point_weights[point] * inverse * fx[i, a]
+        if len(posteriors):
+            for a in range(k):
+                for b in range(k):
+                    posteriors[point, a, b] += n_rounds * inverse * fx[i, a] * weights[a, b] * fy[j, b]
+        if with_likelihood:
+            likelihood += point_weights[point] * (math.log(density) + x_logs[i] + y_logs[j])
+    for i in range(len(x)):
+        for a in range(k):
+            mass = 0.0
+            for b in range(k):
+                cell = fx[i, a] * weights[a, b] * gx[i, b]
+                sums[a, b] += cell
+                mass += cell
+            sums[a, k] += mass * x[i]
+            sums[a, k + 1] += mass * x[i] ** 2
+    for j in range(len(y)):
+        for b in range(k):
+            mass = 0.0
+            for a in range(k):
+                mass += gy[j, a] * weights[a, b] * fy[j, b]
+            sums[b, k + 2] += mass * y[j]
+            sums[b, k + 3] += mass * y[j] ** 2
+    return likelihood

@@ -66,9 +66,8 @@ class ColumnTraits:
         width = np.log((self.high + 1) / (np.abs(self.low) + 1))
         narrow = (nearest < 0.55) & (width < 0.6 * np.median(width)) & ~wide
         # Another tissue may have little in common with the rest, but its values spread as theirs do.
-        foreign = (
-            (typical > 0.7) & (self.n > 150) & ((np.abs(np.log(self.tail / np.median(self.tail))) > 0.45) | (r < 0.15))
-        )
+        foreign = (np.abs(np.log(self.tail / np.median(self.tail))) > 0.45) | (r < 0.15)
+        foreign &= (typical > 0.7) & (self.n > 150)
         lone = nearest < np.clip(3.2 / np.sqrt(self.n), np.where(foreign, 0.42, 0.25), 0.42)
         unrelated = narrow | lone & (wide | (r < np.quantile(r, 0.25) - 0.15))
         # Over few rows, the least of many correlations is low by chance.

@@ -4,12 +4,14 @@ import dataclasses
 import logging
 from collections.abc import Sequence
 from functools import partial
-from itertools import product
+from itertools import groupby, product
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
+from coexpr_dask.blocks.scratch import Scratch
 from coexpr_dask.conservation import controls
 from coexpr_dask.conservation.columns import in_reading_order
 from coexpr_dask.conservation.controls import Control
@@ -153,9 +155,14 @@ class _OnTwoSpecies(Analysis[S, Control]):
         return controls.needs(self.species, self.methods, self.context)
 
     def _row(
-        self, labels: dict[str, Any], species: Sequence[Prepared], matched: Matched, method: SimilarityMethod
+        self,
+        labels: dict[str, Any],
+        species: Sequence[Prepared],
+        matched: Matched,
+        method: SimilarityMethod,
+        measured_in: Path | None = None,
     ) -> dict[str, Any]:
-        score = partial(controls.median_scores, species, matched, method, self.context)
+        score = partial(controls.median_scores, species, matched, method, self.context, measured_in)
         medians = self.context.journal().remembered(tuple(labels.values()), score)
         row = labels | {name: np.asarray(value).item() for name, value in medians.items()}
         described = ", ".join(f"{name} {value}" for name, value in labels.items())
@@ -197,10 +204,10 @@ class CompareMethods(_OnTwoSpecies[CompareMethodsSettings]):
         return super().load()
 
     def compute(self) -> Control:
-        rows = [
-            self._row(
-                {"measure": one.measure_name, "normalisation": one.normalisation_name}, self.species, self.matched, one
-            )
-            for one in self.methods
-        ]
+        rows = []
+        for measure, methods in groupby(self.methods, lambda one: one.measure_name):
+            with Scratch(self.context.scratch) as measured_in:
+                for one in methods:
+                    labels = {"measure": measure, "normalisation": one.normalisation_name}
+                    rows.append(self._row(labels, self.species, self.matched, one, measured_in))
         return Control("compare_methods", pd.DataFrame(rows), skipped=self.matched.skipped)

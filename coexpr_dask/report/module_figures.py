@@ -111,6 +111,8 @@ def plot_hubs(modules: Modules, module: int = 1, ax: Axes | None = None) -> Axes
 def plot_module_traits(modules: Modules, ax: Axes | None = None) -> Axes:
     """Heat map of -log10 padj, with each cell's r or F and, if it is significant, where the module is highest."""
     traits = _needs(modules.traits, "traits").query("module > 0")
+    if traits.empty:
+        raise InputError("No modules were found, so there is nothing to draw.")
     grids = {
         name: traits.pivot(index="module", columns="trait", values=name)
         for name in ("padj", "statistic", "test", "highest")

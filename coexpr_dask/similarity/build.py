@@ -50,6 +50,7 @@ class Build:
         self.symbols: dict[str, str] = {}
         self.label = ""  # of its stages
         self.rows_wanted: int | None = None  # if set, later rows are not read soon, and leave the page cache
+        self.measured_in: Path | None = None  # keeps a costly measure of these genes, for its other normalisations
         self._overwrite = overwrite
         self._n = len(prepared.genes)
         self.measure = method.measure(len(prepared.samples), prepared.has_gaps)
@@ -145,29 +146,35 @@ class Build:
         finished = Journal(store.path / WORK / "rows")
         levels = self.prepared.levels.loc[store.read_labels("gene")].to_dict("list")
         finish = Finish(store, similarity, self._encoding, finished, levels)
+        measuring: list[Stage] = []
+        upper = store.new_matrix(_UPPER, *layout, np.float32)
+        if self.measured_in:
+            upper = dataclasses.replace(upper, path=self.measured_in / str(size), build="")
 
         def row_stage(name: str, task: WriteMeasure | ScoreRows, unfinished: set[int]) -> Stage:
             rows = [row for row, saved in enumerate(finished.saved(blocks)) if row in unfinished or saved is None]
             for row in rows:
                 finished.forget(row)
             memory, n_done = self._row_task_bytes(size), len(blocks) - len(rows)
-            return Stage(f"{name} {self.label}".rstrip(), OnceARow(task, finished), rows, memory, n_done=n_done)
+            stage = Stage(f"{name} {self.label}".rstrip(), OnceARow(task, finished), rows, memory, n_done=n_done)
+            stage.after = lambda row: [(one, (min(row, to), max(row, to))) for one in measuring for to in blocks]
+            return stage
 
         if self._normalisation is None:
+            if self.measure.is_costly and self.measured_in:
+                tiles, measuring = self._with_upper_tiles(tiles, upper)
             write = WriteMeasure(tiles, self._encoding, similarity)
-            return Filling([], [row_stage("correlate", write, {row for row, _ in todo})], finish)
+            return Filling(measuring, [row_stage("correlate", write, {row for row, _ in todo})], finish)
         keep = self.method.keep_ranks
         scores = store.new_matrix("rank" if keep else f"{WORK}/scores", *layout, self._normalisation.score_dtype)
         scores.create().declare(DIMENSIONS)
         needed = set(scores.tiles() if keep else [*todo, *(tile[::-1] for tile in todo)])
         unscored = {row for row, _ in needed.intersection(faulty_tiles(scores, self.engine))}
-        measuring: list[Stage] = []
         if self.measure.is_costly and len(unscored) > len(blocks) / 2:
-            tiles, measuring = self._with_upper_tiles(tiles, store.new_matrix(_UPPER, *layout, np.float32))
+            tiles, measuring = self._with_upper_tiles(tiles, upper)
         join = JoinScores(self._normalisation, scores, similarity, keep)
         name = "rank rows" if self.method.normalisation_name.startswith("mr") else "score rows"
         rows = row_stage(name, ScoreRows(tiles, join, twins, finished, spare_blocks), unscored)
-        rows.after = lambda row: [(one, (min(row, other), max(row, other))) for one in measuring for other in blocks]
         joins = Stage(
             f"join mirrors {self.label}".rstrip(),
             join,
@@ -183,7 +190,7 @@ class Build:
         if is_remote(upper.path) or free_bytes(upper.path) < 2 * self.disk_bytes + upper.disk_bytes:
             return tiles, []
         tiles = dataclasses.replace(tiles, upper=upper.create())
-        todo = [tile for tile in faulty_tiles(upper, self.engine) if tile[0] < tile[1]]
+        todo = [tile for tile in faulty_tiles(upper, self.engine) if tile[0] <= tile[1]]
         task_bytes = self.measure.tile_bytes(upper.tile[0]) + 3 * upper.tile_bytes
         return tiles, [Stage(f"measure pairs {self.label}".rstrip(), tiles.write_upper, todo, task_bytes)]
 

@@ -31,7 +31,7 @@ class Kendall(Measure):
         untied_columns = np.zeros(out.shape if self.has_gaps else (1, len(columns)), np.int64)
         by_sample = [np.ascontiguousarray(ranks.T) for ranks in (rows, columns)]
         for sample_pairs in spans(math.comb(self.n_samples, 2), 64 * _WORDS_AT_ONCE):
-            x, y = (_order_bits(ranks, sample_pairs.start, sample_pairs.stop) for ranks in by_sample)
+            x, y = (_order_bits(ranks, sample_pairs.start, sample_pairs.stop, self.has_gaps) for ranks in by_sample)
             _add_concordance(x[0], x[1], y[0], y[1], score)
             if self.has_gaps:  # with no direction to differ in, concordance counts the bits in common
                 _add_concordance(np.zeros_like(x[0]), x[1], np.zeros_like(y[0]), y[2], untied_rows)
@@ -92,22 +92,30 @@ class MutualInformation(Measure):
 
 
 @kernel
-def _order_bits(ranks: NDArray[np.float32], start: int, stop: int) -> Bits:
+def _order_bits(ranks: NDArray[np.float32], start: int, stop: int, has_gaps: bool) -> Bits:
     """For samples x genes, return (rises, differs, observed) x words x genes over sample pairs ``start:stop``."""
     bits = np.zeros((3, 4 * ((stop - start + 255) // 256), ranks.shape[1]), np.uint64)
     second = int((1 + math.sqrt(1 + 8 * start)) / 2)
     first = start - second * (second - 1) // 2
-    for pair in range(stop - start):
-        rises, differs, observed = bits[0, pair // 64], bits[1, pair // 64], bits[2, pair // 64]
-        before, after, place = ranks[first], ranks[second], np.uint64(pair % 64)
-        for gene in range(len(before)):
-            change = after[gene] - before[gene]
-            rises[gene] |= np.uint64(change > 0) << place
-            differs[gene] |= np.uint64(abs(change) > 0) << place
-            observed[gene] |= np.uint64(abs(change) >= 0) << place
-        first += 1
-        if first == second:
-            first, second = 0, second + 1
+    halves = np.empty((3, ranks.shape[1]), np.uint32)  # as wide as the ranks, so that no lane is idle
+    for half in range((stop - start + 31) // 32):
+        halves[:] = 0
+        rises, falls, observed = halves[0], halves[1], halves[2]
+        for pair in range(min(32, stop - start - 32 * half)):
+            before, after, bit, none = ranks[first], ranks[second], np.uint32(1 << pair), np.uint32(0)
+            for gene in range(len(before)):
+                rises[gene] |= bit if after[gene] > before[gene] else none
+                falls[gene] |= bit if after[gene] < before[gene] else none
+            for gene in range(len(before) * has_gaps):
+                observed[gene] |= bit if abs(after[gene] - before[gene]) >= 0 else none
+            first += 1
+            if first == second:
+                first, second = 0, second + 1
+        falls |= rises
+        for kind in range(3):
+            word, place = bits[kind, half // 2], np.uint64(32 * (half % 2))
+            for gene in range(len(word)):
+                word[gene] |= np.uint64(halves[kind, gene]) << place
     return bits
 
 

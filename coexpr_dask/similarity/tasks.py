@@ -39,7 +39,7 @@ class MeasureTiles:
 
     measure: Measure
     vectors: TiledMatrix
-    upper: TiledMatrix | None = None  # the tiles above the diagonal, where they are computed beforehand
+    upper: TiledMatrix | None = None  # the tiles on and above the diagonal, where they are computed beforehand
 
     def write_upper(self, tile: tuple[int, int]) -> None:
         assert self.upper is not None
@@ -49,9 +49,9 @@ class MeasureTiles:
 
     def fill(self, rows: NDArray[np.float32], row: int, column: int, out: NDArray[np.float32]) -> int:
         """Compute a tile, and return the number of pairs in it that count as unrelated."""
-        if self.upper and row != column:
+        if self.upper:
             out[:] = (
-                self.upper.read_tile(row, column) if row < column else transposed(self.upper.read_tile(column, row))
+                self.upper.read_tile(row, column) if row <= column else transposed(self.upper.read_tile(column, row))
             )
         else:
             self.measure.tile(rows, rows if row == column else self.vectors.read_tile(column, 0), out)
