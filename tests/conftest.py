@@ -1,3 +1,5 @@
+import gc
+import os
 import sys
 
 import pytest
@@ -9,10 +11,18 @@ from support import LOOPBACK
 import coexpr_dask as cx
 from coexpr_dask.cli import main
 
+# Two test processes share the cores, and idle BLAS threads would spin on them. Child processes inherit this.
+os.environ |= {"OPENBLAS_NUM_THREADS": "1", "OPENBLAS_THREAD_TIMEOUT": "4"}
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.collect()
+    gc.freeze()  # or every full collection searches all that the libraries made as they loaded
+    gc.set_threshold(100_000)
 
 
 def pytest_runtest_setup(item):

@@ -47,7 +47,8 @@ def open_page(path):
 
 def slow_but(values, *quick):
     """Mark all of a test's parameters as slow, but for these."""
-    return [pytest.param(value, marks=() if value in quick else pytest.mark.slow) for value in values]
+    marked = ((value, () if value in quick else pytest.mark.slow) for value in values)
+    return [pytest.param(*value if isinstance(value, tuple) else [value], marks=marks) for value, marks in marked]
 
 
 def read_tsv(path, **keywords):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support import slow_but
 
 import coexpr_dask as cx
 
@@ -56,7 +57,9 @@ def write_clade_files():
     )
 
 
-@pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in PAGES)])
+@pytest.mark.parametrize(
+    "page", slow_but(["README.md", *(f"docs/{name}.md" for name in PAGES)], "README.md", "docs/python.md")
+)
 def test_the_examples_run(page, small, small_files, cli):
     small.sample_sheets[0].to_csv("samples1.tsv", sep="\t", index=False)
     for name, table in zip(("normal", "tumour"), cx.simulate_conditions(), strict=False):

@@ -9,6 +9,7 @@ import pytest
 NOTEBOOKS = Path(__file__).resolve().parent.parent / "notebooks"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "figures", "shown"),
     [

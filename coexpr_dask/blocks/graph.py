@@ -1,16 +1,18 @@
 """Stages of tasks, the Dask graph that they make together, and running it without a cluster."""
 
+import sys
 import uuid
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import dask.multiprocessing
 import dask.threaded
 from dask.callbacks import Callback
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from coexpr_dask.blocks.journal import Journal
 
@@ -65,7 +67,7 @@ class Graph:
 
         tasks = {key: (partial(run_one, key, task), *needs) for key, (task, *needs) in self.tasks.items()}
         # Leaving the pool waits for running tasks, so nothing writes after an error or Ctrl-C.
-        with threadpool_limits(cores // workers, "blas"), ThreadPoolExecutor(workers) as pool:
+        with blas_threads(cores // workers), ThreadPoolExecutor(workers) as pool:
             dask.threaded.get(tasks, list(tasks), pool=pool)
 
     def run_by(self, scheduler: Callable[..., Any], deliver: Deliver, workers: int, cores: int) -> None:
@@ -84,7 +86,7 @@ class Graph:
             scheduler = partial(
                 scheduler, num_workers=workers, initializer=share_cores, optimize_graph=False, chunksize=1
             )
-        with threadpool_limits(cores // workers, "blas"), Callback(posttask=finished):
+        with blas_threads(cores // workers), Callback(posttask=finished):
             results = scheduler(self.tasks, list(self.tasks))
         for key, result in zip(self.tasks, results, strict=True):
             if key in waiting:  # this scheduler takes no callbacks
@@ -92,4 +94,15 @@ class Graph:
 
 
 def _limit_blas(threads: int) -> None:
-    threadpool_limits(threads, "blas")
+    blas_threads(threads)
+
+
+def blas_threads(count: int) -> AbstractContextManager[Any]:
+    """Limit the threads of matrix products, at once and until the context is left."""
+    return _thread_pools(len(sys.modules)).limit(limits=count, user_api="blas")
+
+
+@lru_cache(1)
+def _thread_pools(n_modules: int) -> ThreadpoolController:
+    """Finding them takes longer than a small stage, and only an import can add one."""
+    return ThreadpoolController()

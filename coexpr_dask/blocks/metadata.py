@@ -1,5 +1,6 @@
 """Zarr's metadata and small arrays. zarr-python makes them in memory, and they are stored like any other file."""
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +13,9 @@ from coexpr_dask.blocks.files import read_file, write_file
 
 
 def write_group(path: Path, attributes: dict[str, Any]) -> None:
-    files: dict[str, Any] = {}
-    zarr.create_group(MemoryStore(files), zarr_format=3, attributes=attributes)
-    _write(path, files)
+    """A group's metadata is these three keys. zarr-python would copy the attributes, with their lists of genes."""
+    group = {"attributes": attributes, "zarr_format": 3, "node_type": "group"}
+    write_file(path / "zarr.json", json.dumps(group).encode())
 
 
 def create_array(path: Path, values: NDArray[Any] | None = None, **layout: Any) -> None:
@@ -22,7 +23,8 @@ def create_array(path: Path, values: NDArray[Any] | None = None, **layout: Any) 
     array = zarr.create_array(MemoryStore(files), zarr_format=3, **layout)
     if values is not None:
         array[:] = values
-    _write(path, files)
+    for name, content in files.items():
+        write_file(path / name, content.to_bytes())
 
 
 def read_vector(path: Path) -> Any:
@@ -30,8 +32,3 @@ def read_vector(path: Path) -> Any:
     buffer = default_buffer_prototype().buffer
     files = {name: buffer.from_bytes(read_file(path / name).tobytes()) for name in ("zarr.json", "c/0")}
     return zarr.open_array(MemoryStore(files), mode="r")[:]
-
-
-def _write(path: Path, files: dict[str, Any]) -> None:
-    for name, content in files.items():
-        write_file(path / name, content.to_bytes())

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from coexpr_dask.errors import InputError
 
+LIBRARY_BYTES = 60_000_000
 _RATE = 0.15
 _WINDOW = 4  # trees, over which the out-of-bag gain must stay positive
 _MOST_TREES = 500

@@ -25,8 +25,6 @@ from coexpr_dask.modules.eigengenes import correlate
 
 log = logging.getLogger(__name__)
 
-_TARGETS_A_TASK = 32, 128
-
 
 def infer_regulation(
     expression: pd.DataFrame, regulators: Any, *, seed: int = 0, original: bool = False, **resources: Unpack[Resources]
@@ -79,14 +77,14 @@ def regulation(
     """
     library()  # if it is missing, say so before any task runs
     rows = np.flatnonzero(genes.isin(regulators))
-    size = int(np.clip(len(genes) // 16, *_TARGETS_A_TASK))
+    size = _targets_a_task(len(genes))
     shuffles = 0 if sets is None else n_shuffles(len(genes))
     parts: list[Arrays] = []
     with Scratch(scratch) as place:
         save_sparse(place / "regulators", values[rows])
         for block in spans(len(genes), size):
             save_sparse(place / str(block.start), values[block])
-        task_bytes = values.shape[1] * (48 * len(rows) + 40 * size + 400)
+        task_bytes = inference_bytes(values.shape[1], len(genes), len(rows))
         starts = range(0, len(genes), size)
         task = _Regress(place, rows, seed, sets, shuffles)
         engine.run("infer regulators", task, starts, task_bytes=task_bytes, collect=parts.append, journal=journal)
@@ -95,6 +93,15 @@ def regulation(
     links = links.sort_values(["weight", "target", "regulator"], ascending=[False, True, True], ignore_index=True)
     least = least_weight(links["weight"].to_numpy(), shuffled, shuffles) if shuffles else 0
     return links.assign(target=genes[links["target"]], regulator=genes[links["regulator"]]), least
+
+
+def inference_bytes(n_cells: int, n_genes: int, n_regulators: int) -> int:
+    """Return the memory of one task."""
+    return n_cells * (48 * n_regulators + 40 * _targets_a_task(n_genes) + 400)
+
+
+def _targets_a_task(n_genes: int) -> int:
+    return min(max(n_genes // 16, 32), 128)
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ import time
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
+from coexpr_dask.blocks.graph import blas_threads
 from coexpr_dask.conservation.matching import Matched
 from coexpr_dask.io.orthologs import GENES
 from coexpr_dask.similarity.build import Build
@@ -41,7 +41,7 @@ def background_seconds(matched: Matched, sizes: Sequence[int], rank: int | None)
 
 def _seconds(work: Callable[[], object]) -> float:
     times = []
-    with threadpool_limits(1, "blas"):
+    with blas_threads(1):
         for _ in range(3):
             started = time.perf_counter()
             work()

@@ -32,6 +32,10 @@ class Discordant(DiscordantRule, DifferentialMethod):
     def rule(self) -> str:
         return f"posterior probability ≥ {self.min_pp:g} and |r1 − r2| ≥ {self.min_difference:g}"
 
+    def task_bytes(self, conditions: Conditions, pairs: AllPairs) -> int:
+        draws = self.sparcc_draws * (self.cor_method == "sparcc")  # a tile of each is held for their median
+        return super().task_bytes(conditions, pairs) + 8 * draws * pairs.side**2
+
     def run(self, conditions: Conditions, pairs: AllPairs, check: ShuffleTest | None) -> Outcome:
         rng, k = np.random.default_rng(self.seed), int(self.components)
         if self.cor_method == "sparcc":

@@ -44,7 +44,7 @@ def _too_well_predicted(values: Values) -> int | None:
     overfit = (1 - len(noise) / len(values)) ** 3  # few rows are fitted well by chance
     found = unexplained < _LITTLE * overfit * np.minimum(weights**2 @ noise, noise)
     # Centred or batch-corrected samples obey equations too, but all alike, and with large negative weights.
-    found &= (unexplained < 0.5 * np.median(unexplained)) & (weights.min(axis=1) > -0.6)
+    found &= (unexplained < 0.35 * np.median(unexplained)) & (weights.min(axis=1) > -0.6)
     return int(np.where(found, unexplained, np.inf).argmin()) if found.any() else None
 
 

@@ -103,7 +103,8 @@ class ColumnTraits:
         if self.centred or full.sum() < 4:
             return {}
         long, short = full & (self.tail > 1.8) & (self.largest > LARGEST_LOG), full & (self.tail < 0.9) & self.is_log
-        capped = _lone_few((self.values == self.largest).mean(axis=0) > 0.2)  # as a number of samples is
+        at_top = (self.values == self.largest).mean(axis=0)
+        capped = (at_top > 0.2) & (3 * self.largest < np.median(self.largest))  # as a number of samples is
         found = {"its values have a ceiling": full & self.whole & capped}
         if long.any() and short.any():
             found["logs beside linear values"] = short if short.sum() < long.sum() else long

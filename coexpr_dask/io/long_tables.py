@@ -91,6 +91,8 @@ def _frame_candidates(frame: pd.DataFrame) -> tuple[pd.DataFrame, list[int], lis
     labelled = frame.index.name is not None or not pd.api.types.is_integer_dtype(frame.index)
     if frame.index.nlevels > 1 or (labelled and not frame.index.is_unique):
         frame = frame.reset_index(allow_duplicates=True)
+    if sum(dtype.kind != "f" for dtype in frame.dtypes) < 2:  # keys are not fractions
+        return frame, [], []
     head = [as_ids(column) for _, column in frame.head(_HEAD_ROWS).items()]
     return frame, *_candidates([str(column) for column in frame.columns], head)
 

@@ -39,8 +39,8 @@ class OddRows:
             self.n_numbered += sum(map(_is_numbered, ids[: 100 - self.n_rows]))
             self.n_whole += sum(map(_is_whole, filled[: 100 - self.n_rows]))
         self.n_rows += len(ids)
-        self.top = [*self.top, *zip(ids[:_EDGE_ROWS], filled[:_EDGE_ROWS].copy(), strict=True)][:_EDGE_ROWS]
-        self.bottom = [*self.bottom, *zip(ids[-_EDGE_ROWS:], filled[-_EDGE_ROWS:].copy(), strict=True)][-_EDGE_ROWS:]
+        self.top = [*self.top, *zip(ids[:_EDGE_ROWS], values[:_EDGE_ROWS].copy(), strict=True)][:_EDGE_ROWS]
+        self.bottom = [*self.bottom, *zip(ids[-_EDGE_ROWS:], values[-_EDGE_ROWS:].copy(), strict=True)][-_EDGE_ROWS:]
 
     def ids(self) -> list[str]:
         if self.n_rows < _FEWEST_ROWS or len(self.sums) < _FEWEST_COLUMNS:
@@ -54,16 +54,20 @@ class OddRows:
         return list(dict.fromkeys(found))
 
     def _is_odd(self, name: str, row: Values) -> bool:
+        mean = ((self.sums - row) / np.maximum(self.observed - 1, 1))[row == row]
+        row = row[row == row]
+        varies = len(row) >= _FEWEST_COLUMNS and bool(np.ptp(row))
         if not _is_numbered(name):
             if _NO_GENE.fullmatch(simplify(name)):
                 return True
             seen = min(self.n_rows, 100)
-            other_kind = _is_whole(row) and self.n_whole < 0.1 * seen
+            other_kind = varies and _is_whole(row) and self.n_whole < 0.1 * seen
             if self.n_numbered > 0.9 * seen and (other_kind or simplify(name) in _PERHAPS_A_GENE - {"max", "sd"}):
                 return True
-        mean = (self.sums - row) / np.maximum(self.observed - 1, 1)
+        if not varies:
+            return False
         rounding = 0.5 if _is_whole(row) and mean.min() > 20 else min(0.005, np.abs(mean).min() / 100)
-        return bool(np.ptp(row) and np.allclose(row, mean, rtol=1e-4, atol=rounding))
+        return np.allclose(row, mean, rtol=1e-4, atol=rounding)
 
 
 def _is_numbered(name: str) -> bool:

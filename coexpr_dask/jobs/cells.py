@@ -9,12 +9,14 @@ import pandas as pd
 
 from coexpr_dask.blocks.store import content_key
 from coexpr_dask.cells import representatives as clustering
+from coexpr_dask.cells.boosting import LIBRARY_BYTES, library
 from coexpr_dask.cells.drugs import find_drugs
 from coexpr_dask.cells.group_tests import group_tests, require_donors
 from coexpr_dask.cells.inputs import Input, keep_groups, offering_other_ids, open_input
 from coexpr_dask.cells.matrix import CellMatrix, store_cells
 from coexpr_dask.cells.modules import CellModules, find_cell_modules
 from coexpr_dask.cells.networks import EDGE_COLUMNS, NETWORK_COLUMNS, GroupNetworks, ReferenceFiles
+from coexpr_dask.cells.regulation import inference_bytes
 from coexpr_dask.cells.result import CellNetworks
 from coexpr_dask.cells.variable_genes import keep_variable_genes
 from coexpr_dask.errors import InputError, examples
@@ -33,6 +35,7 @@ from coexpr_dask.settings.functions import takes
 
 log = logging.getLogger(__name__)
 
+_MODULES = 10  # for a forecast
 _BYTES_A_LINK = 120  # in its group's table, in the stacked one, and while that is saved
 
 
@@ -86,6 +89,10 @@ class CellAnalysis(Analysis[CellSettings, CellNetworks]):
             self.references = ReferenceFiles(self.settings, genes, taking_symbols(inputs[0].renaming, symbols, genes))
         for notice in self.references.notices:
             log.warning("%s", notice)
+        self.infers = bool(self.references.regulators) and not self.settings.fast
+        if self.infers:
+            library()  # if it is missing, say so now
+            self.engine.reserve(LIBRARY_BYTES, "LightGBM")
         whole = store_cells(inputs, self.context.scratch)
         count = self.settings.genes_to_use(len(whole.genes))
         self.cells = keep_variable_genes(whole, count, self.references.regulators)
@@ -102,7 +109,11 @@ class CellAnalysis(Analysis[CellSettings, CellNetworks]):
 
     def needs(self) -> Needs:
         n, m = self.shape
-        return Needs([likely_tom_bytes(tom_tile_side(n, m, self.engine), m, has_gaps=False)], 8 * n * m)
+        tasks = [likely_tom_bytes(tom_tile_side(n, m, self.engine), m, has_gaps=False)]
+        if self.infers:  # only the run can tell how many regulators a module holds
+            n_cells = max(group.n_cells for group in self.cells.groups)
+            tasks.append(inference_bytes(n_cells, n // _MODULES, 1 + len(self.references.regulators) // _MODULES))
+        return Needs(tasks, 8 * n * m)
 
     def compute(self) -> CellNetworks:
         settings, cells, context = self.settings, self.cells, self.context

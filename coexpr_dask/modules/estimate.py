@@ -3,8 +3,8 @@
 import timeit
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
+from coexpr_dask.blocks.graph import blas_threads
 from coexpr_dask.settings.modules import ModuleSettings
 
 _TRIAL_SIDE = 1024
@@ -19,7 +19,7 @@ def search_seconds(
 ) -> float:
     """Return the time of a run that reuses nothing."""
     left, right = np.ones((2, _TRIAL_SIDE, _TRIAL_SIDE), np.float32)
-    with threadpool_limits(1, "blas"):
+    with blas_threads(1):
         step = min(timeit.repeat(lambda: left @ right, number=1, repeat=3)) / _TRIAL_SIDE**3
     n_genes, n_samples = shape
     correlation = n_samples * step * (_GAP_COST if has_gaps else 1)

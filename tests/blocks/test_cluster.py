@@ -92,6 +92,7 @@ def assert_resumes(cli, command, small):
     assert_right(small)
 
 
+@pytest.mark.slow
 def test_two_worker_processes_give_the_threaded_result(workers, planted, planted_run):
     workers.start(2)
     with Client(workers.address) as client:
@@ -131,6 +132,7 @@ def test_one_worker_killed(workers, command, cli, after_blocks, small):
     assert_right(small)
 
 
+@pytest.mark.slow
 def test_all_workers_killed(workers, command, cli, after_blocks, small):
     workers.start(2)
     after_blocks(workers.kill)
@@ -139,6 +141,7 @@ def test_all_workers_killed(workers, command, cli, after_blocks, small):
     assert_resumes(cli, command, small)
 
 
+@pytest.mark.slow
 def test_workers_that_come_back_in_time(workers, command, cli, after_blocks, small):
     workers.start()
     after_blocks(lambda: (workers.kill(), wait_until(lambda: not workers.cluster.scheduler.workers), workers.start()))
@@ -181,6 +184,7 @@ def test_a_task_that_kills_every_worker_is_blamed_on_memory(workers):
         Engine().run("crash", signal.raise_signal, [signal.SIGKILL], task_bytes=0)
 
 
+@pytest.mark.slow
 def test_a_full_disk(workers, command, cli, small):
     def fill_disk_after(tiles):
         import itertools
@@ -202,6 +206,7 @@ def test_a_full_disk(workers, command, cli, small):
     assert_resumes(cli, command, small)
 
 
+@pytest.mark.slow
 def test_a_worker_that_cannot_see_the_store(workers, command, cli, small, tmp_path):
     hide = ["unshare", "--mount", "--map-root-user", "sh", "-c", f'mount -t tmpfs none {tmp_path} && exec "$@"', "sh"]
     if not shutil.which("unshare") or subprocess.run([*hide, "true"], capture_output=True).returncode:
@@ -235,6 +240,7 @@ def test_a_task_that_runs_twice_does_no_harm(small, monkeypatch):
     assert cx.calculate_pcc_mr(small.expression[0], block_size=100).to_pandas().equals(expected)
 
 
+@pytest.mark.slow
 def test_a_scheduler_file_with_tls(small_files, cli, small):
     security = Security.temporary()
     for name in ("ca_file", "client_cert", "client_key"):

@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
-from support import DATA, INPUTS, read_tsv, run_until, snapshot
+from support import DATA, INPUTS, read_tsv, run_until, slow_but, snapshot
 
 import coexpr_dask as cx
 from coexpr_dask.blocks.engine import Engine
@@ -145,7 +145,7 @@ DAMAGE = {
 }
 
 
-@pytest.mark.parametrize("chunk", ["similarity/c/0/2", "gene/c/0"])
+@pytest.mark.parametrize("chunk", slow_but(["similarity/c/0/2", "gene/c/0"], "similarity/c/0/2"))
 @pytest.mark.parametrize("damage", DAMAGE)
 def test_a_damaged_chunk_is_named_and_overwrite_mends_it(small_files, cli, damage, chunk):
     command = "compare", *small_files, "--out", "out", "--block-size", 100, "--no-report"
@@ -170,19 +170,23 @@ def test_a_damaged_expression_store_is_refused(small, damage):
 
 @pytest.mark.parametrize(
     ("place", "calls"),
-    [
-        ("expression/c", 2),
-        (".coexpr-dask.json", 1),
-        (".sp1.zarr.draft", 3),
-        ("work/vectors", 2),
+    slow_but(
+        [
+            ("expression/c", 2),
+            (".coexpr-dask.json", 1),
+            (".sp1.zarr.draft", 3),
+            ("work/vectors", 2),
+            ("work/scores/c", 6),
+            ("work/rows", 3),
+            ("sp2.zarr/similarity/c", 8),
+            ("sp1.zarr/work/scores/c", 14),
+            ("sp2.zarr/zarr.json", 2),
+            (".coexpr-checkpoints", 3),
+            ("summary.tsv", 1),
+        ],
         ("work/scores/c", 6),
-        ("work/rows", 3),
         ("sp2.zarr/similarity/c", 8),
-        ("sp1.zarr/work/scores/c", 14),
-        ("sp2.zarr/zarr.json", 2),
-        (".coexpr-checkpoints", 3),
-        ("summary.tsv", 1),
-    ],
+    ),
 )
 @pytest.mark.posix
 def test_the_same_command_resumes_after_sigkill(small_files, cli, place, calls):

@@ -171,6 +171,7 @@ def test_a_slurm_jobs_limit_is_respected(monkeypatch):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
+@pytest.mark.slow
 def test_the_measured_peak_keeps_to_the_budget():
     cx.simulate_species(12_000, 30, n_species=2).expression[0].to_csv("big.csv")
     code = (

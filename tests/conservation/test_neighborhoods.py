@@ -46,6 +46,7 @@ def test_the_auroc_is_the_definitions(method, dtype):
         assert_allclose(ours[columns][alike], expected[columns][alike], atol=loose if dtype == "uint16" else 1e-6)
 
 
+@pytest.mark.slow
 def test_conserved_neighbors_and_a_cluster(cli, client):
     with client.as_current():
         cli("compare", *SPECIES, "--orthologs", ORTHOLOGS, "--transform", "none", "--neighborhoods", "--out", "out")

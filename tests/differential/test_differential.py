@@ -11,10 +11,10 @@ import pytest
 from hypothesis import given, settings, strategies as st
 from numpy.testing import assert_allclose
 from scipy import stats
-from support import read_tsv, run_until, snapshot
+from support import read_tsv, run_until, slow_but, snapshot
 
 import coexpr_dask as cx
-from coexpr_dask.differential import fdr, posteriors
+from coexpr_dask.differential import fdr, mixture, posteriors
 
 METHODS = ["ztest", "dgca", "magic", "discordant", "codc", "moda"]
 
@@ -103,7 +103,7 @@ def test_streamed_bh_equals_bh_in_memory(seed, block_size, alpha, most, most_hel
 
 
 @pytest.mark.parametrize(("alpha", "most"), [(0.1, 10**6), (0.5, 1000), (1, 20_000)])
-@pytest.mark.parametrize("sizes", [(40, 30), (6, 5)])
+@pytest.mark.parametrize("sizes", [pytest.param((40, 30), marks=pytest.mark.slow), (6, 5)])
 def test_bh_where_bins_are_crowded(sizes, alpha, most):
     tables = noise(700, sizes, 1)
     result = cx.compare_conditions("ztest", *tables, alpha=alpha, max_edges=most, block_size=150, original=True)
@@ -171,7 +171,10 @@ def test_threads_and_a_cluster_write_the_same(command, files, cli, client, monke
         assert path.read_text() == Path("cluster", path.name).read_text()
 
 
-@pytest.mark.parametrize(("method", "cor_method"), [("ztest", "pearson"), ("ztest", "spearman"), ("dgca", "pearson")])
+@pytest.mark.parametrize(
+    ("method", "cor_method"),
+    slow_but([("ztest", "pearson"), ("ztest", "spearman"), ("dgca", "pearson")], ("ztest", "spearman")),
+)
 def test_error_rates_hold_without_a_difference(method, cor_method):
     runs_with_a_call, shares = 0, []
     for seed in range(20):
@@ -337,6 +340,7 @@ def test_bad_input_is_named_and_leaves_nothing(method, change, options, message,
 
 
 @pytest.mark.posix
+@pytest.mark.slow
 def test_a_killed_run_resumes(files, cli):
     command = "diff", "ztest", *files, "--block-size", 20, "--shuffles", 19, "--no-report", "--out"
     assert run_until(signal.SIGKILL, "/20-2/", 5, *command, "out").returncode == -signal.SIGKILL
@@ -345,3 +349,21 @@ def test_a_killed_run_resumes(files, cli):
     assert "shuffles from 1" not in json.loads(Path("out/run.json").read_text())["timings"]
     assert Path("out/network.tsv").read_text() == Path("whole/network.tsv").read_text()
     assert not list(Path("out").glob(".coexpr-[sn]*"))
+
+
+def test_codc_on_many_tied_samples_is_the_definition():
+    tables = noise(70, (450, 400), 3, levels=12)
+    found = cx.compare_conditions("codc", *tables, min_distance=0).pairs.set_index(["target", "regulator"])["weight"]
+    for pair, distance in found[::97].items():
+        points = [table.loc[list(pair)].to_numpy() for table in tables]
+        shares = [(one[:, :, None] >= one[:, None]).all(axis=0).mean(axis=1) for one in points]
+        assert distance == pytest.approx(stats.ks_2samp(*shares, method="asymp").statistic, abs=1e-12)
+
+
+def test_discordants_leaps_give_the_sum_of_every_round(monkeypatch):
+    x, y = np.random.default_rng(0).standard_t(3, (2, 400)) / 5
+    points, start = mixture.Points.of_pairs(x, y), mixture.start_sums(x, y, np.std([x, y], axis=1), 3)
+    mixture.fit(points, start, True, leaping := np.zeros((400, 3, 3)))
+    monkeypatch.setattr(mixture, "_round_weights", lambda: list(map(np.ones, range(mixture.ROUNDS + 1))))
+    mixture.fit(points, start, True, stepping := np.zeros((400, 3, 3)))
+    np.testing.assert_allclose(leaping / mixture.ROUNDS, stepping / mixture.ROUNDS, atol=1e-6)

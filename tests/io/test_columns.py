@@ -114,9 +114,10 @@ def annotation(rng, table):
 
 
 @pytest.mark.parametrize("scale", ["counts", "fpkm", "logs", "centred"])
-def test_annotation_under_any_name_gives_the_clean_table_or_a_refusal(scale):
+@pytest.mark.parametrize("seeds", [range(20), pytest.param(range(20, 60), marks=pytest.mark.slow)])
+def test_annotation_under_any_name_gives_the_clean_table_or_a_refusal(scale, seeds):
     read = 0
-    for seed in range(60):
+    for seed in seeds:
         rng = np.random.default_rng(seed)
         table = clean_table(rng, scale)
         assert_reads_as(table, table)
@@ -132,7 +133,7 @@ def test_annotation_under_any_name_gives_the_clean_table_or_a_refusal(scale):
         else:
             assert found == table.columns.tolist(), (seed, kinds)
             read += 1
-    assert read > (10 if scale == "centred" else 30)  # centred samples have little in common to go by
+    assert read > len(seeds) / (6 if scale == "centred" else 2)  # centred samples have little in common to go by
 
 
 @pytest.mark.parametrize("interleaved", [False, True])

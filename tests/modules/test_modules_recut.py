@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
-from threadpoolctl import threadpool_limits
 
 import coexpr_dask as cx
 from coexpr_dask.modules import detect, side_toms, tom
@@ -27,8 +26,7 @@ TILES_A_TOM = 3
 
 
 def search(out="out", **settings):
-    with threadpool_limits(1):  # idle BLAS threads spin
-        return cx.find_modules(EXPRESSION, out, **SETTINGS | settings)
+    return cx.find_modules(EXPRESSION, out, **SETTINGS | settings)
 
 
 def kept_toms():

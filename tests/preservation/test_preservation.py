@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings, strategies as st
 from numpy.testing import assert_allclose
-from support import DATA, open_page, pair_set, read_tsv
+from support import DATA, open_page, pair_set, read_tsv, slow_but
 
 import coexpr_dask as cx
 from coexpr_dask.preservation.kernels import leading_eigenpair
@@ -71,7 +71,7 @@ def test_the_statistics_and_their_null(case):
         assert pair_set(result.pairs) == pair_set(chosen.query("strict == 1") if case == "strict" else chosen)
 
 
-@pytest.mark.parametrize("case", ["signed", "unsigned", "hybrid"])
+@pytest.mark.parametrize("case", slow_but(["signed", "unsigned", "hybrid"], "signed"))
 def test_wgcnas_own_permutations_on_a_cluster(case, client):
     with client.as_current():
         result = run(case, given_permutations=load("permutations"), quality=True)

@@ -27,8 +27,8 @@ from coexpr_dask.settings.register import ANALYSES
 
 WITH_FOLDERS = [command for command in COMMANDS if "out" in ANALYSES[command].settings.names()]
 every_command = pytest.mark.parametrize("command", COMMANDS)
-DISTINCT = [command for command in COMMANDS if command == "diff ztest" or not command.startswith("diff")]
-every_folder = pytest.mark.parametrize("command", slow_but(WITH_FOLDERS, *DISTINCT))
+QUICK = "compare", "modules", "diff ztest", "ingest", "similarity", "edges", "spreads"
+every_folder = pytest.mark.parametrize("command", slow_but(WITH_FOLDERS, *QUICK))
 
 
 def run(command, **keywords):
@@ -51,7 +51,7 @@ def fail(*_, **__):
     raise OSError(28, "No space left on device")
 
 
-@pytest.mark.parametrize("command", slow_but(COMMANDS, *DISTINCT))
+@pytest.mark.parametrize("command", slow_but(COMMANDS, *QUICK))
 def test_a_refused_or_failed_run_leaves_earlier_results(command, monkeypatch):
     run(command, **quick(command) | ({"report": False} if command in WITH_FOLDERS else {}))
     before, other = visible("out"), quick(command, seed=1)
@@ -108,7 +108,7 @@ def test_a_finished_run_is_reused_and_a_changed_file_is_kept(command, monkeypatc
     assert tables("out") == written
 
 
-@every_command
+@pytest.mark.parametrize("command", slow_but(COMMANDS, *QUICK))
 def test_any_spelling_of_a_number_or_a_default_is_one_setting(command, monkeypatch):
     kind, keywords = ANALYSES[command].settings, quick(command)
     keywords |= {"report": False} if command in WITH_FOLDERS else {}
@@ -172,9 +172,7 @@ def test_a_dry_run_writes_nothing(command, cli):
     assert not Path("out").exists()
 
 
-@pytest.mark.parametrize(
-    "command", slow_but([one for one in COMMANDS if one not in ("ingest", "edges")], "compare", "preservation")
-)
+@pytest.mark.parametrize("command", slow_but([one for one in COMMANDS if one not in ("ingest", "edges")], "compare"))
 @pytest.mark.posix
 def test_a_killed_run_resumes(command, cli, monkeypatch):
     keywords = quick(command) | ({"report": False} if command in WITH_FOLDERS else {})

@@ -103,15 +103,31 @@ def compiled_kernels():
 
 
 @pytest.mark.parametrize("shape", slow_but(SHAPES, "many genes"))
-@pytest.mark.parametrize("command", slow_but(COMMANDS, "compare", "preservation", "diff ztest"))
+@pytest.mark.parametrize("command", slow_but(COMMANDS, "compare"))
 def test_the_peak_is_within_the_budget_and_near_the_dry_run(command, shape):
-    keywords = costly(command, *OWN_SHAPES.get((command, shape), SHAPES[shape]))
+    assert_within_the_least_budget(command, costly(command, *OWN_SHAPES.get((command, shape), SHAPES[shape])))
+
+
+def assert_within_the_least_budget(command, keywords):
     keywords["memory"], expected = least_memory(command, keywords)
     kernels, peak = compiled_kernels(), peak_of(command, keywords)
     if compiled_kernels() != kernels:  # compiling takes memory too, once after installing
         peak = peak_of(command, keywords | output(command, "again"))
     assert peak <= parse_bytes(keywords["memory"])
     assert expected == pytest.approx(peak, rel=0.25)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("command", ["cells", "diff discordant"])
+def test_inference_and_sparcc_keep_within_the_budget(command):
+    keywords = costly(command, 1500, 4000 if command == "cells" else 30)
+    if command == "cells":
+        keywords |= {"fast": False, "repeats": 2}
+    else:
+        for side in ("cond1", "cond2"):
+            np.exp2(pd.read_parquet(keywords[side])).round().to_parquet(keywords[side])
+        keywords |= {"cor_method": "sparcc", "sparcc_draws": 20, "components": 5}
+    assert_within_the_least_budget(command, keywords)
 
 
 def test_a_parquet_file_with_large_row_groups_is_read_as_it_is(monkeypatch):

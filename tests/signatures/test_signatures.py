@@ -122,6 +122,7 @@ def test_unrelated_genes_are_dropped(planted_genes):
     assert result.folds.value_counts().tolist() == [3] * 10
 
 
+@pytest.mark.slow
 def test_a_shortlist_does_as_well_as_trying_every_gene_at_every_step(monkeypatch):
     inputs = cx.simulate_signatures(110, 24)
     shortlisted = cx.find_signatures(*inputs, folds=3, original=True)
