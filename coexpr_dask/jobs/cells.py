@@ -92,7 +92,6 @@ class CellAnalysis(Analysis[CellSettings, CellNetworks]):
         self.infers = bool(self.references.regulators) and not self.settings.fast
         if self.infers:
             library()  # if it is missing, say so now
-            self.engine.reserve(LIBRARY_BYTES, "LightGBM")
         whole = store_cells(inputs, self.context.scratch)
         count = self.settings.genes_to_use(len(whole.genes))
         self.cells = keep_variable_genes(whole, count, self.references.regulators)
@@ -104,7 +103,8 @@ class CellAnalysis(Analysis[CellSettings, CellNetworks]):
         room = max(
             clustering.clustering_bytes(n, self.settings.representatives), search_bytes(n, m, self.engine), 8 * n * m
         )
-        self.engine.reserve(8 * n * m, f"{n:,} genes x {m:,} representative cells", room=room)
+        held = 8 * n * m + LIBRARY_BYTES * self.infers
+        self.engine.reserve(held, f"{n:,} genes x {m:,} representative cells", room=room)
         return Loaded((self.cells.digest, self.references.digests, content_key(donors)), self.cells.facts, (), symbols)
 
     def needs(self) -> Needs:
