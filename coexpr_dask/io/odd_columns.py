@@ -95,8 +95,9 @@ def two_measures_error(name: str, first: str, second: str) -> InputError:
 
 def _pattern(name: str, other: str) -> str:
     """Return what marks ``name`` off from ``other``, with a star for the rest."""
-    start, size = SequenceMatcher(None, name, other).find_longest_match()[::2]
-    return f"{name[:start]}*{name[start + size :]}"
+    own, theirs = (re.findall(r"\d+|[^\W\d_]+|[\W_]", one) for one in (name, other))
+    start, size = SequenceMatcher(None, own, theirs).find_longest_match()[::2]
+    return "".join([*own[:start], "*", *own[start + size :]]) if size else name
 
 
 def _doubt(name: str, reasons: dict[str, str], noun: str) -> InputError:

@@ -49,7 +49,7 @@ def test_a_file_from_the_field_reads_as_its_clean_form(file, clean, options):
     [
         ("deseq2_stat_column/complete.txt", "leaf_1 and norm.leaf_1 are two measures.*'norm.\\*'"),
         ("two_measures_per_sample/all_genes.tsv", "two measures.*'\\*count'"),
-        ("maxquant_table/proteinGroups.txt", "two measures.*--samples"),
+        ("maxquant_table/proteinGroups.txt", "two measures.*--samples 'Intensity\\*'"),
         ("one_sample_file/star_gene_counts.tsv", "one sample"),
         ("samples_in_rows_modules/datExpr.csv.gz", "--transpose"),
     ],
