@@ -1,4 +1,4 @@
-"""Time the main job beside an earlier release: python benchmarks/baseline.py CHECKOUT [CASE ...]"""
+"""Time the main job and the reader beside an earlier release: python benchmarks/baseline.py CHECKOUT [CASE ...]"""
 
 import argparse
 import json
@@ -27,12 +27,21 @@ def four_flies(bench: Bench) -> Callable[[], Run]:
     return lambda: bench.median(lambda: cli(*command, "--out", bench.out))
 
 
+def ingest(bench: Bench, genes: int, samples: int) -> Callable[[], Run]:
+    table = bench.inputs(genes, samples) / "sp1.tsv"
+    return lambda: bench.median(lambda: cli("ingest", table, "--out", bench.out))
+
+
 CASES: dict[str, Callable[[Bench], Callable[[], Run]]] = {
     "20000-to-ccs": lambda bench: lambda: bench.compare(bench.inputs(20_000), *TO_CCS),
     "20000": lambda bench: lambda: bench.compare(bench.inputs(20_000)),
     "20000-mostly-1to1": lambda bench: lambda: bench.compare(bench.inputs(20_000, one_to_one=0.8, duplicate_pairs=0.1)),
     "40000": lambda bench: lambda: bench.compare(bench.inputs(40_000), "--memory", "1GB"),
     "four-flies": four_flies,
+    "help": lambda bench: lambda: bench.median(lambda: cli("--help")),
+    "ingest-5000": lambda bench: ingest(bench, 5000, 200),
+    "ingest-40000": lambda bench: ingest(bench, 40_000, 200),
+    "ingest-40000x2000": lambda bench: ingest(bench, 40_000, 2000),
 }
 
 
@@ -59,6 +68,6 @@ if __name__ == "__main__":
             bench.compare(small, repeats=1)
         for case in arguments.cases:
             ours = (timed := CASES[case](bench))()
-            label = f"{case} ({serial_share(bench, ours):.1%} serial)"
+            label = f"{case} ({serial_share(bench, ours):.1%} serial)" if (bench.out / "run.json").exists() else case
             with earlier:
                 show(label, ours, ("earlier", timed()))

@@ -197,7 +197,17 @@ def readers(bench: Bench) -> None:
     arrow = "`pyarrow.csv.read_csv`", bench.median(lambda: python("arrow_read", table))
     ours = bench.median(lambda: cli("ingest", table, "--out", bench.out, "--memory", "1GB"))
     show("`ingest`, 40,000 × 2,000, `--memory 1GB`", ours, arrow)
-    show("500,000 pairs from orthogroups", python("orthogroups", bench.work / "groups.tsv"), calls_alone=True)
+    for kind, (usual, *larger) in {
+        "expression": ("40000 200", "400000 200", "40000 2000"),
+        "orthogroups": ("50000", "500000"),
+        "gene_sets": ("3000", "30000"),
+        "sample_sheet": ("2000", "20000"),
+    }.items():
+        runs = {
+            size: bench.median(partial(python, f"read_{kind}", bench.work, *size.split())) for size in (usual, *larger)
+        }
+        for size, ours in runs.items():
+            show(f"{kind}, {size}", ours, ("the usual size", None if size == usual else runs[usual]), calls_alone=True)
 
 
 def find_modules(bench: Bench, genes: int, *flags: object, repeats: int = 1) -> tuple[Path, Run]:

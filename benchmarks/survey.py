@@ -22,7 +22,7 @@ SHAPES = {
     "1,000 samples": (4000, 1000, 0, 0),
     "60% zeros": (4000, 100, 0.6, 0),
     "5% gaps": (4000, 100, 0, 0.05),
-    "12,000 genes": (12_000, 100, 0, 0),
+    "10,000 genes": (10_000, 100, 0, 0),
 }
 _TWO = "sp1.tsv sp2.tsv --orthologs groups.tsv"
 COMMANDS = {

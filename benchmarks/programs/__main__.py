@@ -8,8 +8,9 @@ import conservation
 import functions
 import modules
 import preservation
+import readers
 import storage
 
 name, *arguments = sys.argv[1:]
-homes = cells, conditions, conservation, functions, modules, preservation, storage
+homes = cells, conditions, conservation, functions, modules, preservation, readers, storage
 next(getattr(home, name) for home in homes if hasattr(home, name))(*arguments)

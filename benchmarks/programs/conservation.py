@@ -1,4 +1,4 @@
-"""Programs for the benchmarks of the main job, its networks and its readers."""
+"""Programs for the benchmarks of the main job and its networks."""
 
 import time
 from pathlib import Path
@@ -93,23 +93,6 @@ def query(store: str, what: str) -> None:
         network.edges(top=50)
     else:
         network.store.damage(Engine())
-    print(time.perf_counter() - started)
-
-
-def arrow_read(table: str) -> None:
-    import pyarrow.csv
-
-    pyarrow.csv.read_csv(table, parse_options=pyarrow.csv.ParseOptions(delimiter="\t"))
-
-
-def orthogroups(path: str) -> None:
-    """Print the time to read 125,000 orthogroups of two genes a species."""
-    from coexpr_dask import read_orthologs
-
-    rows = (f"OG{group}\tA{group}a, A{group}b\tB{group}a, B{group}b\n" for group in range(125_000))
-    Path(path).write_text("Orthogroup\tfirst\tsecond\n" + "".join(rows))
-    started = time.perf_counter()
-    assert len(read_orthologs(path)) == 500_000
     print(time.perf_counter() - started)
 
 

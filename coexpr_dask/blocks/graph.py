@@ -82,7 +82,7 @@ class Graph:
                     state["cache"][key] = None  # or every result would be held until the last
 
         if scheduler is dask.multiprocessing.get:
-            share_cores = partial(_limit_blas, cores // workers)
+            share_cores = partial(blas_threads, cores // workers)
             scheduler = partial(
                 scheduler, num_workers=workers, initializer=share_cores, optimize_graph=False, chunksize=1
             )
@@ -91,10 +91,6 @@ class Graph:
         for key, result in zip(self.tasks, results, strict=True):
             if key in waiting:  # this scheduler takes no callbacks
                 deliver(key, result)
-
-
-def _limit_blas(threads: int) -> None:
-    blas_threads(threads)
 
 
 def blas_threads(count: int) -> AbstractContextManager[Any]:

@@ -21,7 +21,7 @@ from coexpr_dask.modules.labels import module_color
 from coexpr_dask.modules.preparation import Dataset
 from coexpr_dask.modules.result import describe_modules
 from coexpr_dask.modules.search import Search
-from coexpr_dask.modules.soft_threshold import R2_CUT, fit_powers
+from coexpr_dask.modules.soft_threshold import LEAST_HUB_CONNECTIVITY, R2_CUT, fit_powers
 from coexpr_dask.runs.context import Context
 from coexpr_dask.settings.modules import ModuleSettings, Network
 from coexpr_dask.similarity.correlation import Pearson
@@ -32,7 +32,6 @@ _NETWORK = Network(network_type="unsigned", tom_type="unsigned")
 # The cut's height follows the tree: the overlaps of sparse genes may all lie above WGCNA's fixed one.
 _SEARCH = ModuleSettings(None, **_NETWORK.values(), detect_cut_height=None, merge_cut_height=0.2)
 _POWERS, _WITHOUT_A_FIT = (3, 20), 9
-_LEAST_HUB_CONNECTIVITY = 3
 _HUB_SHARE, _HUB_KME = 0.1, 0.8
 
 
@@ -137,7 +136,7 @@ def _outliers(values: Any) -> Any:
 
 def _choose_power(fits: pd.DataFrame) -> int:
     """A high power may fit only because it has dissolved the network, and the best of poor fits means nothing."""
-    fits = fits[fits["power"].between(*_POWERS) & (fits["max_k"] >= _LEAST_HUB_CONNECTIVITY)]
+    fits = fits[fits["power"].between(*_POWERS) & (fits["max_k"] >= LEAST_HUB_CONNECTIVITY)]
     if (fitting := fits["power"][fits["r2"] > R2_CUT]).size:
         return int(fitting.min())
     power = min(_WITHOUT_A_FIT, max([_POWERS[0], *fits["power"]]))

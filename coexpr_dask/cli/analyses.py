@@ -60,6 +60,8 @@ def _plan_lines(plan: dict[str, Any]) -> Iterator[str]:
         sizes += [f"transform {one['transform']}"] if "transform" in one else []
         network = f"; network {'to reuse' if one['reused'] else 'to build'}" if "reused" in one else ""
         yield f"{one.get('species') or one['source']}: {', '.join(sizes)}{network}"
+        if samples := one.get("samples"):
+            yield f"  {', '.join(samples if len(samples) <= 60 else [*samples[:30], '...', *samples[-30:]])}"
     for pair in plan.get("comparisons", ()):
         yield f"\n{' v '.join(pair['species'])}"
         for name, found, listed in zip(pair["species"], pair["ids_found"], pair["ids_listed"], strict=True):

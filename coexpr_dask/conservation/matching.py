@@ -68,7 +68,8 @@ def match(orthologs: pd.DataFrame, species: Sequence[GeneSet], use_only_1to1: bo
         )
     if not scored.all():
         note = log.warning if scored.mean() < 0.5 else log.info
-        note("%s of %s pairs have a gene that is in no network", f"{(~scored).sum():,}", f"{len(scored):,}")
+        names = " v ".join(one.name for one in species)
+        note("%s: %s of %s pairs have a gene that is in no network", names, f"{(~scored).sum():,}", f"{len(scored):,}")
     return Matched(orthologs, pairs, references, _skipped(orthologs[~scored], species))
 
 

@@ -153,7 +153,7 @@ class Comparison(Result):
             changed = (self.branches["padj"] < alpha).sum()
             sentences.append(f"{changed:,} of {len(self.branches):,} tested orthogroups changed on one branch.")
             if not changed and (self.branches["nu"] == 2).any():
-                sentences.append("Change is so widespread that no single one stands out.")
+                sentences.append("Genes differ so much on all branches that no single change stands out.")
         if self.enrichment is not None and self.enrichment.empty:
             sentences.append(f"No gene set was tested: none has from {FEWEST_GENES} to half of the scored genes.")
         elif self.enrichment is not None:
@@ -161,6 +161,7 @@ class Comparison(Result):
             sentences.append(
                 f"Of {len(self.enrichment):,} gene sets, {counts.get('more conserved', 0):,} are more conserved than "
                 f"the rest, and {counts.get('less conserved', 0):,} less."
+                + ("" if len(counts) else " The effect column of enrichment.tsv still ranks them.")
             )
         return " ".join(filter(None, [*sentences, sampling_note(self.reliability)]))
 

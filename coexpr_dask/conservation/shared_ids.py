@@ -60,22 +60,30 @@ def distinct_names(species: Sequence[str], files: Sequence[str]) -> list[str]:
     return [f"{name}_{species[: n + 1].count(name)}" if counts[name] > 1 else name for n, name in enumerate(species)]
 
 
-def is_ortholog_table(source: Any) -> bool:
-    """Tell an ortholog table from expression, which has nothing but numbers beside its ids and symbols."""
+def is_ortholog_table(source: Any, expression: Any) -> bool:
+    """Tell an ortholog table from expression, which is annotated like this other table of it, or hardly at all."""
+    if (layout := _layout(source)) is None:
+        return False
+    texts, n_numbers = layout
+    if n_numbers > _MOST_SCORES and "genesp1" not in map(simplify, texts):
+        return False
+    annotated = len(texts) > 1 + (symbol_column(texts, range(1, len(texts))) is not None)
+    return n_numbers < MIN_SAMPLES or (annotated and texts != (_layout(expression) or [None])[0])
+
+
+def _layout(source: Any) -> tuple[list[str], int] | None:
+    """Return the headers of a table's text columns, and how many others it has."""
     if isinstance(source, pd.DataFrame):
         named_rows = not pd.api.types.is_integer_dtype(source.index)
         headers = [""] * named_rows + list(map(str, source.columns))
         numeric = [False] * named_rows + list(map(pd.api.types.is_numeric_dtype, source.dtypes))
     elif not is_location(source) or locate(source).is_dir():
-        return False
+        return None
     else:
         try:
             table = Table(source)
             headers, cells = table.header().cells, table.head[-1].cells
         except (InputError, IndexError):  # it is not text
-            return False
+            return None
         numeric = [is_number(cell) or cell in MISSING - {""} for cell in cells]
-    if sum(numeric) > _MOST_SCORES and "genesp1" not in map(simplify, headers):
-        return False
-    texts = [column for column in range(min(len(headers), len(numeric))) if not numeric[column]]
-    return sum(numeric) < MIN_SAMPLES or len(texts) > 1 + (symbol_column(headers, texts[1:]) is not None)
+    return [header for header, is_numeric in zip(headers, numeric, strict=False) if not is_numeric], sum(numeric)

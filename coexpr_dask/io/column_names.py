@@ -8,6 +8,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from coexpr_dask.io.affixes import shape
+
+TRAITS = re.compile(
+    r"age|sex|batch|rep(licate)?|time(point)?|day|dose|weight|bmi|rin|lane|group|stage|score|condition|treatment", re.I
+)
 _FEWEST_PAIRS, _MOST_FAMILIES = 3, 8
 _FEWEST_NUMBERED = 4
 _BREAK = re.compile(r"[\W_]+")
@@ -46,6 +51,6 @@ def plain_words(names: Sequence[str]) -> NDArray[np.bool_]:
 
 def named_unlike_the_rest(names: Sequence[str]) -> NDArray[np.bool_]:
     """Flag all but the names that differ from most others only in their numbers."""
-    shapes = [re.sub(r"\d+", "0", name) for name in names]
+    shapes = list(map(shape, names))
     usual, count = Counter(shapes).most_common(1)[0]
     return np.asarray((np.array(shapes) != usual) | (count < 0.5 * len(names)))

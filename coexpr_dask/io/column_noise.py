@@ -71,8 +71,8 @@ def columns_with_one_noise(
                 continue
             # As replicates, they would differ by noise alone: as much along each row as across it.
             across = np.median(sizes[0] * sizes[1] * (1 - r**2)) / (x.shape[1] - 2)
-            along = max(np.median((sizes[0] - sizes[1]) ** 2), x.shape[1] * np.median((offsets - offsets.mean()) ** 2))
-            if along > 10 * across:
+            stretched, shifted = np.median((sizes[0] - sizes[1]) ** 2), np.median((offsets - offsets.mean()) ** 2)
+            if stretched > 10 * across or shifted > 50 * across:  # a second batch is shifted too, but less
                 return first[0], second[0]
     return None
 

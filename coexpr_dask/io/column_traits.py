@@ -79,8 +79,9 @@ class ColumnTraits:
         chances = self.centred & (self.rising[0] >= 0) & (self.largest <= 1)
         found = {
             "negative values": signed,
-            "another kind of number": fractions | chances,
-            "another range": level,
+            "whole numbers among fractions, or the reverse": fractions,
+            "from 0 to 1, like p-values": chances,
+            "far higher or lower than the others": level,
             "unrelated to the others": unrelated,
         }
         # Several that are odd in one way, and go together, are another tissue or another study.

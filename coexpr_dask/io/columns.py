@@ -8,6 +8,7 @@ from functools import partial
 from typing import Literal
 
 from coexpr_dask.errors import InputError, examples
+from coexpr_dask.io.affixes import shape
 from coexpr_dask.io.odd_columns import odd_genes, odd_samples, two_measures_error
 from coexpr_dask.io.options import Preparation
 from coexpr_dask.io.samples import matches, wanted_samples
@@ -24,6 +25,7 @@ _USUAL_ANNOTATION = {
     *("entrezgeneid", "chr", "chrom", "chromosome", "seqnames", "start", "end", "stop", "strand", "width", "length"),
     *("genelength", "effectivelength", "efflength", "gccontent", "biotype", "genebiotype", "genetype", "total", "sum"),
     *("mean", "average", "basemean", "logfc", "log2fc", "log2foldchange", "lfcse", "pvalue", "padj", "fdr"),
+    *("logcpm", "aveexpr", "adjpval", "qvalue", "teststat"),
 }
 _MEASURE = re.compile(
     r"(?<![a-z])((read|est|expected)?counts?|reads|raw|norm(ali[sz]ed)?|[fr]pkm|[tc]pm|cov|intensity|lfq|ibaq)(?![a-z])"
@@ -89,6 +91,8 @@ def choose_columns(
         if preparation.sample_sheet is not None or wanted <= set(preparation.samples or ()):  # each one was named
             return Columns(id_column, others, [], None, None if symbols in others else symbols)
     values = [one for one in others if kinds[one] != "text" and simplify(headers[one]) not in _USUAL_ANNOTATION]
+    if len(numbered := [one for one in values if re.fullmatch(r"value_\d+", headers[one])]) == 2 < len(values):
+        values = [one for one in values if one not in numbered]  # Cuffdiff's estimates for its two groups
     if all(kinds[column] == "empty" for column in values):
         raise InputError(f"{name}: no column holds numbers. Expected gene ids, then one column for each sample.")
     if annotation := sorted(set(others) - {*values, symbols}):
@@ -120,7 +124,7 @@ def _id_column(headers: Sequence[str], kinds: Sequence[ColumnKind]) -> tuple[int
 
 def _named_like_another(headers: Sequence[str], column: int) -> bool:
     """Say whether a header and the next differ only in their numbers, as leaf_1 and leaf_2 do."""
-    shapes = [re.sub(r"\d+", "0", header) for header in headers[column : column + 2]]
+    shapes = list(map(shape, headers[column : column + 2]))
     return shapes.count(shapes[0]) == 2 and shapes[0] not in ("", "0")
 
 

@@ -79,7 +79,7 @@ def rename(
 
 
 def _stage(source: Source, preparation: Preparation, scratch: Path) -> Expression:
-    source = checked(source, allow_duplicates=preparation.merge_duplicates)
+    source = checked(source, allow_duplicates=preparation.merge_duplicates, transposed=preparation.transpose)
     expression = write_expression(source, scratch / uuid.uuid4().hex)
     pyarrow.default_memory_pool().release_unused()  # or the parser's buffers count against the budget for good
     if source.samples_in_rows:

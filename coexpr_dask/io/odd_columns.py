@@ -12,19 +12,21 @@ from difflib import SequenceMatcher
 import numpy as np
 
 from coexpr_dask.errors import InputError, examples
-from coexpr_dask.io.column_names import paired_families
+from coexpr_dask.io.affixes import shape
+from coexpr_dask.io.column_names import TRAITS, paired_families
 from coexpr_dask.io.column_noise import columns_with_one_noise, noiseless_column
 from coexpr_dask.io.column_traits import LARGEST_LOG, ColumnTraits, Flags, Values
 from coexpr_dask.io.derived_columns import derived_column, twin_columns
 
 _FEWEST_ROWS, _FEWEST_COLUMNS = 15, 4
-_TRAITS = re.compile(r"age|sex|batch|rep(licate)?|time(point)?|day|dose|weight|bmi|rin|lane|group|stage|score", re.I)
+_MOST_DOUBTS = 6
 
 
 def odd_samples(name: str, trusting: bool, columns: Sequence[str], values: Values, n_rows: int) -> dict[int, str]:
     """Return the places of the columns that are not samples, with the reason. ``trusting`` refuses none."""
     live = np.flatnonzero((np.abs(values) > 0).any(axis=0))  # an empty library is left to the look at the samples
     aside: dict[int, str] = {}
+    doubted: dict[str, str] = {}
     if len(values) < _FEWEST_ROWS or len(live) < _FEWEST_COLUMNS:
         return aside
     with np.errstate(all="ignore"):
@@ -34,21 +36,26 @@ def odd_samples(name: str, trusting: bool, columns: Sequence[str], values: Value
             traits = ColumnTraits(values[:, live])
             names = [columns[place] for place in live.tolist()]
             pairings = list(paired_families(names))
-            for first, second in () if trusting or aside else pairings:
+            for first, second in () if trusting or aside or doubted else pairings:
                 if traits.measure_differently(first, second):
                     raise two_measures_error(name, names[first[0]], names[second[0]])
             found = traits.counters(n_rows) or traits.strangers()
-            if not (found or trusting) and (twins := _twins(traits, pairings)):
+            twins = None if found or trusting else _twins(traits, pairings)
+            # Two statistics, such as limma's t and B, may follow from each other too.
+            if twins and (traits.r[list(twins)].max() > traits.typical / 2 or not traits.doubts(names)):
+                if doubted:
+                    break
                 raise two_measures_error(name, *(names[place] for place in twins))
-            if not found:
-                derived = derived_column(traits.values)
-                found = {} if traits.centred else derived  # centred samples also follow from each other
-                if not (found or trusting) and (doubts := derived or _doubts(traits, names)):
-                    raise _doubt(name, {names[place]: why for place, why in doubts.items()}, "a sample")
-            if not found:
+            derived = {} if found else derived_column(traits.values)
+            found = found or ({} if traits.centred else derived)  # centred samples also follow from each other
+            doubts = {} if found or trusting else derived or _doubts(traits, names)
+            if not (found or doubts) or len(doubted) >= _MOST_DOUBTS:
                 break
             aside |= {int(live[place]): why for place, why in found.items()}
-            live = np.delete(live, list(found))
+            doubted |= {names[place]: why for place, why in doubts.items()}  # and go on, to name them all at once
+            live = np.delete(live, [*found, *doubts])
+    if doubted:
+        raise _doubt(name, doubted, "a sample")
     return aside
 
 
@@ -67,7 +74,7 @@ def odd_genes(
     with np.errstate(all="ignore"):
         whole, largest = _is_whole(values), np.fmax.reduce(np.abs(values), axis=0)
         in_logs = np.nanquantile(largest, 0.9) < LARGEST_LOG and np.mean(whole[largest > 1]) < 0.5
-    shapes = [re.sub(r"\d+", "0", column) for column in columns]
+    shapes = list(map(shape, columns))
     usual, count = Counter(shapes).most_common(1)[0]
     other_name = np.array(shapes) != usual if count >= max(0.8 * len(shapes), len(shapes) - 30) else False
     # A silent gene is all 0, and a barely expressed one 0 and 1, on any scale.
@@ -75,7 +82,7 @@ def odd_genes(
         largest > 3 * LARGEST_LOG
     )
     other_values &= other_values.mean() < 0.2
-    trait_name = np.array([bool(_TRAITS.fullmatch(re.sub(r"[\W_].*", "", column))) for column in columns])
+    trait_name = np.array([bool(TRAITS.fullmatch(re.sub(r"[\W_].*", "", column))) for column in columns])
     signs = np.isin(np.arange(len(columns)), list(beside_text)) * 1 + other_name + other_values + trait_name
     # Metadata lie in a run at either end.
     at_edge = np.minimum.accumulate(signs > 0) | np.minimum.accumulate(signs[::-1] > 0)[::-1]
@@ -86,10 +93,13 @@ def odd_genes(
 
 def two_measures_error(name: str, first: str, second: str) -> InputError:
     patterns = [_pattern(first, second), _pattern(second, first)]
-    choose = next((f"--samples '{one}'" for one in patterns if one != "*"), "--samples PATTERN")
+    choose = next(
+        (f"--samples '{one}'" for one in patterns if "*" in one and re.search(r"[^\d*]", one)), "--samples PATTERN"
+    )
     return InputError(
-        f"{name}: columns {first} and {second} are two measures of one sample. Choose one kind, as with {choose}, or "
-        "leave the other out with --drop-samples. If the file holds just one sample, give a folder of such files."
+        f"{name}: columns {first} and {second} look like two measures of one sample. Choose one kind, as with "
+        f"{choose}, or leave the other out with --drop-samples. If each is a sample, say so with --samples '*'. If the "
+        "file holds just one sample, give a folder of such files."
     )
 
 
@@ -101,10 +111,10 @@ def _pattern(name: str, other: str) -> str:
 
 
 def _doubt(name: str, reasons: dict[str, str], noun: str) -> InputError:
-    listed = examples((f"{column} ({why})" for column, why in reasons.items()), 6)
+    listed = examples((f"{column} ({why})" for column, why in reasons.items()), _MOST_DOUBTS)
     return InputError(
         f"{name}: these columns may not be expression: {listed}. Leave them out with --drop-samples "
-        f"'{','.join(list(reasons)[:6])}' or, if each is {noun}, say so with --samples '*'."
+        f"'{','.join(list(reasons)[:_MOST_DOUBTS])}' or, if each is {noun}, say so with --samples '*'."
     )
 
 

@@ -1,29 +1,29 @@
 """Find the rows that are not genes: those that sum up the others, and those that describe the samples."""
 
 import re
-from collections.abc import Sequence
-from itertools import takewhile
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
+from coexpr_dask.io.column_names import TRAITS
 from coexpr_dask.io.text import simplify
 
 Values = NDArray[np.float64]
-_FEWEST_ROWS, _FEWEST_COLUMNS, _EDGE_ROWS = 11, 4, 8
-_NO_GENE = re.compile(
-    r"average|avg|mean|median|stdev|variance|m(in|ax)imum|lib(rary)?size|sizefactors?"
-    r"|age|sex|batch|replicate|time(point)?|day|dose|weight|bmi|lane|group|stage|condition|treatment|class|label"
+_FEWEST_ROWS, _FEWEST_COLUMNS, _EDGE_ROWS = 11, 4, 5
+_SUMMARIES = re.compile(
+    r"average|avg|mean|median|stdev|variance|min(imum)?|maximum|lib(rary)?size|(size|norm)factors?|(total|unassigned)\D+"
 )
-_PERHAPS_A_GENE = {"sd", "se", "std", "var", "min", "max", "rin", "rep", "n"}
+_ALSO_GENES = {"rin", "rep"}
 
 
 class OddRows:
     """Follows a table's sums, its largest row and the rows at its ends, where people add such rows."""
 
-    def __init__(self) -> None:
-        self.n_rows = self.n_numbered = self.n_whole = 0
-        self.sums = self.observed = np.zeros(1)
+    def __init__(self, of_genes: bool) -> None:
+        self.of_genes, self.n_rows = of_genes, 0  # a sample may well be called Treatment
+        self.sums = self.squares = self.observed = np.zeros(1)
+        self.highs = np.full(1, np.nan)
         self.largest: tuple[float, str, Values] = (0, "", self.sums)
         self.top: list[tuple[str, Values]] = []
         self.bottom: list[tuple[str, Values]] = []
@@ -33,11 +33,10 @@ class OddRows:
         if np.isnan(sizes).any():
             sizes, observed = (filled := np.nan_to_num(values)).sum(axis=1), (values == values).sum(axis=0)
         self.sums, self.observed = self.sums + filled.sum(axis=0), self.observed + observed
+        self.squares = self.squares + np.einsum("ij,ij->j", filled, filled)
+        self.highs = np.fmax(self.highs, filled[_EDGE_ROWS:-_EDGE_ROWS].max(axis=0, initial=-np.inf))  # of inner rows
         if sizes.max(initial=0) > self.largest[0]:
             self.largest = sizes.max(), ids[sizes.argmax()], filled[sizes.argmax()].copy()
-        if self.n_rows < 100:  # enough to tell what genes are like
-            self.n_numbered += sum(map(_is_numbered, ids[: 100 - self.n_rows]))
-            self.n_whole += sum(map(_is_whole, filled[: 100 - self.n_rows]))
         self.n_rows += len(ids)
         self.top = [*self.top, *zip(ids[:_EDGE_ROWS], values[:_EDGE_ROWS].copy(), strict=True)][:_EDGE_ROWS]
         self.bottom = [*self.bottom, *zip(ids[-_EDGE_ROWS:], values[-_EDGE_ROWS:].copy(), strict=True)][-_EDGE_ROWS:]
@@ -48,32 +47,22 @@ class OddRows:
         _, name, row = self.largest
         found = [name] if np.allclose(self.sums, 2 * row, rtol=1e-4, atol=0) else []
         for edge in (self.top, self.bottom[::-1]):
-            run = list(takewhile(lambda one: self._is_odd(*one) or simplify(one[0]) in _PERHAPS_A_GENE, edge))
-            if any(self._is_odd(*one) for one in run):
-                found += [name for name, _ in run]
+            found += [name for name, row in edge if self._is_named_so(simplify(name), row)]
+            with np.errstate(all="ignore"):
+                found += [edge[place][0] for place in self._calculated(np.array([row for _, row in edge]))]
         return list(dict.fromkeys(found))
 
-    def _is_odd(self, name: str, row: Values) -> bool:
-        mean = ((self.sums - row) / np.maximum(self.observed - 1, 1))[row == row]
-        row = row[row == row]
-        varies = len(row) >= _FEWEST_COLUMNS and bool(np.ptp(row))
-        if not _is_numbered(name):
-            if _NO_GENE.fullmatch(simplify(name)):
-                return True
-            seen = min(self.n_rows, 100)
-            other_kind = varies and _is_whole(row) and self.n_whole < 0.1 * seen
-            if self.n_numbered > 0.9 * seen and (other_kind or simplify(name) in _PERHAPS_A_GENE - {"max", "sd"}):
-                return True
-        if not varies:
-            return False
-        rounding = 0.5 if _is_whole(row) and mean.min() > 20 else min(0.005, np.abs(mean).min() / 100)
-        return np.allclose(row, mean, rtol=1e-4, atol=rounding)
+    def _is_named_so(self, name: str, row: Values) -> bool:
+        trait = self.of_genes and name not in _ALSO_GENES and TRAITS.fullmatch(name)
+        return bool(trait or _SUMMARIES.fullmatch(name) or (name == "max" and (row >= self.highs).all()))
 
-
-def _is_numbered(name: str) -> bool:
-    return any(map(str.isdigit, name))
-
-
-def _is_whole(row: Values) -> bool:
-    """A silent gene is all 0, and a barely expressed one 0 and 1, on any scale."""
-    return bool(row.max() > 1 and (row == np.rint(row)).all())
+    def _calculated(self, edge: Values) -> Iterator[int]:
+        """Yield the rows that are the sum, mean or SD of all that lie further in than the outer few."""
+        whole = (edge == np.rint(edge)).all(axis=1, keepdims=True) & (edge > 20)
+        tolerance = np.where(whole, 0.5, np.minimum(0.005, np.abs(edge) / 100)) + 1e-4 * np.abs(edge)
+        for depth in range(1, len(edge) + 1):
+            outer = edge[:depth]
+            n, sums = self.observed - (outer == outer).sum(axis=0), self.sums - np.nansum(outer, axis=0)
+            spread = np.sqrt((self.squares - np.nansum(outer**2, axis=0) - sums**2 / n) / (n - 1))
+            agrees = (np.abs(outer - np.array([sums, sums / n, spread])[:, None]) <= tolerance[:depth]).all(axis=2)
+            yield from np.flatnonzero(agrees.any(axis=0) & (np.ptp(outer, axis=1) > 0)).tolist()

@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 ID_COLUMNS = ("geneid", "ensemblgeneid", "genestableid", "featureid", "targetid", "trackingid", "idref", "gene", "id")
 _SUMMARY_ROW = re.compile(
-    r"__(no_feature|ambiguous|too_low_aQual|not_aligned|alignment_not_unique)"
+    r"(__)?(no_feature|ambiguous|too_low_aQual|not_aligned|alignment_not_unique)"
     r"|N_(unmapped|multimapping|noFeature|ambiguous)|(?i:(grand )?totals?:?|sum)"
 )
 _LARGEST_VALUE = 1e300  # sums then stay finite
@@ -66,7 +66,7 @@ class Surplus(NamedTuple):
         return Source(name, [columns[place] for place in kept], map(without, blocks))
 
 
-def checked(source: Source, *, allow_duplicates: bool = False) -> Source:
+def checked(source: Source, *, allow_duplicates: bool = False, transposed: bool = False) -> Source:
     """Trim ids and drop summary rows; refuse empty or repeated ids and infinite values."""
     row_noun, column_noun = ("sample", "gene") if source.samples_in_rows else ("gene", "sample")
     columns = trim(source.columns)
@@ -78,7 +78,7 @@ def checked(source: Source, *, allow_duplicates: bool = False) -> Source:
     if repeated and not (allow_duplicates and source.samples_in_rows):
         raise InputError(f"{source.name}: {column_noun} {examples(repeated)} appears more than once. Rename one.")
     unique = source.samples_in_rows or not allow_duplicates
-    blocks = _checked_blocks(source, row_noun, unique)
+    blocks = _checked_blocks(source, row_noun, unique, OddRows(not (transposed or source.samples_in_rows)))
     return replace(source, columns=columns, blocks=_reviewed(source, columns, blocks) if source.review else blocks)
 
 
@@ -101,11 +101,10 @@ def _reviewed(source: Source, columns: list[str], blocks: Iterator[Block]) -> It
         source.surplus.columns.update(aside)
 
 
-def _checked_blocks(source: Source, noun: str, unique: bool) -> Iterator[Block]:
+def _checked_blocks(source: Source, noun: str, unique: bool, odd: OddRows) -> Iterator[Block]:
     seen: dict[str, int] = {}
     trimmed, summary, mangled, days, unnamed, first_gaps = (list[str]() for _ in range(6))
     rows = gaps = 0
-    odd = OddRows()
     unit = "row"
     for untrimmed, values, given_lines in source.blocks:
         unit = "row" if given_lines is None else "line"

@@ -151,7 +151,7 @@ class CompareAnalysis(Analysis[CompareSettings, Comparison]):
     def _load_species(self) -> tuple[list[Species], dict[tuple[int, int], pd.DataFrame]]:
         settings, places = self.settings, (self.engine, self.context.scratch)
         sources, orthologs = settings.species, settings.orthologs
-        if not settings.was_stated("orthologs") and len(sources) > 2 and is_ortholog_table(sources[-1]):
+        if not settings.was_stated("orthologs") and len(sources) > 2 and is_ortholog_table(sources[-1], sources[0]):
             *sources, orthologs = sources
         preparations, names = Preparation.for_each(settings, len(sources)), settings.species_names
         species, tables = load_species(
@@ -211,6 +211,8 @@ class CompareAnalysis(Analysis[CompareSettings, Comparison]):
         networks = self._networks()
         for place, (one, network) in enumerate(zip(self.species, networks, strict=True)):
             network.store.name_genes(one.symbols, shared=place not in self.builds or self.context.cache is not None)
+            if place in self.builds:  # a reused store may hold another run's
+                network.attrs["symbols"] = dict(one.symbols)
         pairs = []
         for (a, b), matched in self.matched.items():
             units = (

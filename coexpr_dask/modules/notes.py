@@ -21,7 +21,7 @@ def describe_check(counts: dict[str, dict[str, int]]) -> str:
     text = f"The check against chance kept {modules} WGCNA modules and {genes} assigned genes."
     for name, what in (("traits", "Links to traits"), ("gene_sets", "Enriched gene sets")):
         if one := counts.get(name):  # shuffles can also find more
-            text += f" {what}: {one['kept']:,}, where the published tests of these modules give {one['original']:,}."
+            text += f" {what}: {one['kept']:,}. The tests of --original would give these modules {one['original']:,}."
     return text
 
 

@@ -68,7 +68,7 @@ class Search:
     def __init__(self, dataset: Dataset, settings: ModuleSettings | TomSettings, context: Context) -> None:
         self.dataset, self.power, self.context, self.engine = dataset, settings.power, context, context.engine
         self.network, self.cut, self.cleanup = settings.part(Network), settings.part(Cut), settings.part(Cleanup)
-        self.digest = values_digest(dataset.table)
+        self.original, self.digest = getattr(settings, "original", True), values_digest(dataset.table)
         self.journal = context.journal(self.key())
         if not context.cache:
             Store.ours_at(context.network_place(_TOM, ""), KIND)
@@ -107,7 +107,7 @@ class Search:
             fits.append(
                 pd.DataFrame(self.journal.remembered(self.key("fit", table.index.tolist(), samples.tolist()), fit))
             )
-        power, note = choose_power(fits, len(sets[0]), self.network)
+        power, note = choose_power(fits, len(sets[0]), self.network, self.original)
         stacked = pd.concat(dict(enumerate(fits, 1)), names=["resample"]).reset_index(0).reset_index(drop=True)
         return float(power), note, stacked if len(sets) > 1 else fits[0]
 

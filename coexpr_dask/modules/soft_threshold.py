@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 
 HIGHEST_POWER = 30
 R2_CUT = 0.8
+LEAST_HUB_CONNECTIVITY = 3  # below it, a power has dissolved the network
 _BINS = 10
 
 
@@ -52,19 +53,22 @@ def lowest_fitting_power(fits: pd.DataFrame) -> int:
     return int(fitting.min()) if len(fitting) else HIGHEST_POWER + 1
 
 
-def choose_power(fits: Sequence[pd.DataFrame], n_samples: int, network: Network) -> tuple[int, str]:
+def choose_power(fits: Sequence[pd.DataFrame], n_samples: int, network: Network, original: bool) -> tuple[int, str]:
     """Take the median over data sets, or the fallback for this many samples. Return it with the reason."""
     power = int(np.median([lowest_fitting_power(one) for one in fits]))
     where = f" in most of the {len(fits)} resamples" if len(fits) > 1 else ""
+    fallback = 18 if n_samples < 20 else 16 if n_samples < 30 else 14 if n_samples < 40 else 12
+    fallback //= 1 if network.network_type == "signed" else 2
+    fault = ""
     if power > HIGHEST_POWER:
-        power = 18 if n_samples < 20 else 16 if n_samples < 30 else 14 if n_samples < 40 else 12
-        power //= 1 if network.network_type == "signed" else 2
-        reason = (
-            f"No power up to {HIGHEST_POWER} reaches a scale-free fit of {R2_CUT}{where}, so {power} is used: the "
-            f"fallback for {n_samples} samples and network type {network.network_type}."
-        )
-        log.warning("%s", reason)
-        return power, reason
+        fault = f"No power up to {HIGHEST_POWER} reaches a scale-free fit of {R2_CUT}{where}"
+    elif power > fallback and not original:
+        hub = np.median([one["max_k"][power - 1] for one in fits])
+        fault = f"Power {power} fits only by leaving hardly any connections" if hub < LEAST_HUB_CONNECTIVITY else ""
+    if fault:
+        case = f"{n_samples} samples and network type {network.network_type}"
+        log.warning("%s", reason := f"{fault}, so {fallback} is used: the fallback for {case}.")
+        return fallback, reason
     which = f"the median over {len(fits)} resamples of the lowest" if len(fits) > 1 else "the lowest"
     reason = f"Power {power} is {which} with a scale-free fit above {R2_CUT}."
     if np.median([one["slope"][power - 1] for one in fits]) > 0:

@@ -96,6 +96,12 @@ class MatrixSettings(Settings):
     drop_samples: Sequence[str] | None = setting(None, "Leave out the columns that match.", metavar="PATTERN")
     case_sensitive: bool = setting(False, "Labels of a sheet that differ only in case are different.")
 
+    def __post_init__(self) -> None:
+        for name in ("samples", "drop_samples"):
+            if isinstance(patterns := getattr(self, name), str):  # as a message suggests them
+                vars(self)[name] = patterns.split(",")
+        super().__post_init__()
+
 
 @dataclass(frozen=True, kw_only=True)
 class ExpressionSettings(MatrixSettings):

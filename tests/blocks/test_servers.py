@@ -3,6 +3,7 @@
 import http.client
 import http.server
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -83,7 +84,8 @@ def test_stores_on_s3_from_a_cluster(s3, bucket, small_files, expected):
     command = "compare", *small_files, "--out", "out", "--cache-dir", bucket, "--block-size", 100, "--dashboard"
     log = coexpr(*command).stderr
     assert_same_scores(read_tsv("out/conservation.tsv"), expected)
-    assert coexpr(*command).stderr.count("Reusing s3://") == 2
+    assert "Reusing the results" in coexpr(*command).stderr
+    assert coexpr(*command, "--out", "again").stderr.count("Reusing s3://") == 2
     stored = str(s3.cat(s3.find(bucket))) + str(snapshot("out")) + log
     assert SECRET not in stored
     assert KEY not in stored
@@ -175,7 +177,7 @@ def test_a_build_on_s3_resumes(bucket, small_files, small, monkeypatch, fault):
         assert process.returncode == (2 if fault == "outage" else -signal.SIGKILL), error
         assert "unfinished" in coexpr("info", store, status=2).stderr
         healed = True
-        assert "rank rows" not in coexpr(*arguments).stderr
+        assert not re.search(r"rank rows +0%", coexpr(*arguments).stderr)  # finished rows are not ranked again
     assert len(written) <= 10  # 9 tiles, and at most one half of a pair twice
     assert (
         cx.open_similarity(store)

@@ -76,12 +76,31 @@ def test_one_sample_of_another_tissue_is_a_sample():
 def test_rows_that_sum_up_genes_or_describe_samples_are_dropped(ids, at_top, caplog):
     logs = named(study(rng := np.random.default_rng(0))[0]["logs"], rng).reset_index(drop=True).rename(index=ids)
     codes = np.arange(logs.shape[1]) % 2 + 1
-    for rows in ({"Mittelwert": logs.mean().round(2)}, {"Average": logs.mean(), "SD": logs.std()}, {"batch": codes}):
+    for rows in (
+        {"Mittelwert": logs.mean().round(2)},
+        {"Average": logs.mean(), "SD": logs.std()},
+        {"batch": codes},
+        {"m": logs.mean(), "s": logs.sum(), "Max": logs.max()},
+    ):
         added = pd.DataFrame(rows, logs.columns).T
         assert cx.read_expression(pd.concat([added, logs] if at_top else [logs, added])).index.equals(logs.index)
         assert next(iter(rows)) in caplog.records[-1].message
-    for gene in ("MAX", "GFP"):
+    logs.iloc[at_top - 1] = logs.iloc[at_top - 1].round()
+    for gene in ("MAX", "GFP", "N", "rin"):
         assert len(cx.read_expression(logs.rename(index={logs.index[at_top - 1]: gene}))) == len(logs)
+
+
+def test_a_sample_in_the_last_row_may_be_named_like_a_trait():
+    table = cx.simulate_modules(100, 12)[0].rename(columns={"s011": "Treatment"})
+    assert cx.read_expression(table.T, transpose=True).shape == table.shape
+
+
+@pytest.mark.parametrize("n_tissues", [4, 12])
+def test_tissues_in_two_batches_are_samples(n_tissues):
+    rng = np.random.default_rng(0)
+    tissues = rng.normal(8, 2, (500, 1)) + rng.normal(0, 1.2, (500, n_tissues))
+    batches = np.hstack([tissues, tissues + rng.normal(0, 0.5, (500, 1))])
+    assert cx.read_expression(named(batches + rng.normal(0, 0.15, batches.shape), rng)).shape == batches.shape
 
 
 @pytest.mark.parametrize(("scale", "code"), [("counts", 999), ("fpkm", 9999), ("logs", 99), ("logs", -9)])
@@ -91,3 +110,13 @@ def test_a_number_that_stands_for_a_gap_is_refused(scale, code, share):
     cx.prepare_expression(table)
     with pytest.raises(cx.InputError, match=f"exactly {code} .*leave such cells empty"):
         cx.prepare_expression(table.mask(rng.random(table.shape) < share, code), samples="*")
+
+
+def test_one_refusal_names_every_statistic_and_its_advice_works_in_python():
+    scales, calculated = study(rng := np.random.default_rng(3))
+    logs, t = named(scales["logcpm"], rng), rng.normal(0, 3, 400)
+    table = logs.assign(t=t, B=np.abs(t) ** 1.5 - 5, level=calculated["log of the mean"])
+    with pytest.raises(cx.InputError, match="may not be expression") as refusal:
+        cx.read_expression(table)
+    advice = str(refusal.value).split("'")[1]
+    assert cx.read_expression(table, drop_samples=advice).columns.equals(logs.columns)

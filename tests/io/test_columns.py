@@ -47,7 +47,7 @@ def test_a_file_from_the_field_reads_as_its_clean_form(file, clean, options):
 @pytest.mark.parametrize(
     ("file", "message"),
     [
-        ("deseq2_stat_column/complete.txt", "leaf_1 and norm.leaf_1 are two measures.*'norm.\\*'"),
+        ("deseq2_stat_column/complete.txt", "leaf_1 and norm.leaf_1 look like two measures.*'norm.\\*'"),
         ("two_measures_per_sample/all_genes.tsv", "two measures.*'\\*count'"),
         ("maxquant_table/proteinGroups.txt", "two measures.*--samples 'Intensity\\*'"),
         ("one_sample_file/star_gene_counts.tsv", "one sample"),
@@ -218,7 +218,7 @@ def test_a_paired_column_of_another_quantity_is_refused(measure):
     noise = rng.uniform(0.5, 1, table.shape)
     second = {"detection": noise * np.exp(-table / 30), "error": noise * table / 9, "bound": (noise * table).round()}
     both = pd.concat([table, second[measure].add_suffix(".x")], axis=1)
-    with pytest.raises(cx.InputError, match=r"s0 and s0\.x are two measures"):
+    with pytest.raises(cx.InputError, match=r"s0 and s0\.x look like two measures"):
         cx.read_expression(both)
     assert_reads_as(both, table, drop_samples="*.x")
 

@@ -99,3 +99,17 @@ def test_signatures_and_cells_take_lists_of_symbols():
     result = cx.cell_networks(*tables, regulators=list(map(symbol, cells.regulators)), fast=True, min_correlation=0.1)
     assert_named(result.network, "regulator", "regulator_symbol")
     assert_named(result.tables["modules"])
+
+
+def test_a_cached_network_lends_no_symbols_to_another_run(small):
+    genes = [*small.expression[0].index, *small.expression[1].index]
+    pd.DataFrame({"gene": genes, "symbol": [f"x{gene}" for gene in genes]}).to_csv("names.csv", index=False)
+    named = cx.compare(*small.expression, small.orthologs, cache_dir="cache", gene_names="names.csv")
+    plain = cx.compare(*small.expression, small.orthologs, cache_dir="cache")
+    assert [len(one.conservation.filter(like="symbol").columns) > 0 for one in (named, plain)] == [True, False]
+
+
+def test_the_third_annotated_table_is_no_ortholog_table():
+    values = cx.simulate_modules(100, 36)[0]
+    tables = [values.iloc[:, n::3].assign(gene_name="x" + values.index, biotype="coding") for n in range(3)]
+    assert len(cx.plan_comparison(*tables)["inputs"]) == 3

@@ -269,3 +269,11 @@ def test_every_colour_can_be_drawn_and_figures_say_what_they_need():
     assert len(ax.collections[0].get_segments()) == 599
     with pytest.raises(cx.InputError, match="traits"):
         cx.plot_module_traits(found)
+
+
+def test_a_power_that_dissolves_the_network_gives_way(caplog):
+    table = cx.simulate_species(1500, 60).expression[0]
+    published, found = (cx.find_modules(table, original=original) for original in (True, False))
+    assert (published.labels.max(), found.power) == (0, 12)
+    assert found.labels.max() > 5
+    assert "hardly any connections" in caplog.text
