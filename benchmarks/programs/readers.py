@@ -1,4 +1,4 @@
-"""Programs for the benchmarks of the readers. Each `read_` writes its file if need be, and prints the time of the call."""
+"""Programs for the readers' benchmarks. Each `read_` writes its file if need be, and prints the time of the call."""
 
 import time
 from collections.abc import Callable, Iterable
