@@ -124,6 +124,7 @@ def test_no_tile_passes_through_the_client(workers, small, monkeypatch):
         assert len(cx.calculate_ccs(*networks[2:], small.orthologs)) == len(small.orthologs)
 
 
+@pytest.mark.slow
 def test_one_worker_killed(workers, command, cli, after_blocks, small):
     workers.start(2)
     after_blocks(lambda: workers.kill(1))
@@ -156,6 +157,7 @@ def test_no_workers_at_all(command, cli):
     assert not Path("out").exists()
 
 
+@pytest.mark.slow
 def test_the_scheduler_lost(workers, command, cli, after_blocks, small):
     workers.start()
     after_blocks(lambda: (workers.kill(), workers.cluster.close()))
@@ -166,6 +168,7 @@ def test_the_scheduler_lost(workers, command, cli, after_blocks, small):
 @pytest.mark.parametrize("on_cluster", slow_but([True, False], False))
 @pytest.mark.parametrize(("sent", "status"), [(9, -9), (signal.SIGINT, 130)])  # Windows has no name for 9
 @pytest.mark.posix
+@pytest.mark.slow
 def test_the_client_killed_or_interrupted(workers, command, cli, small, sent, status, on_cluster):
     command = command if on_cluster else command[:-2]
     workers.start(on_cluster)

@@ -130,6 +130,7 @@ def test_independent_genes_have_no_link(regulators):
 
 
 @pytest.mark.parametrize("cause", ["depth", "donor"])
+@pytest.mark.slow
 def test_genes_that_share_only_depth_or_donors_have_no_link(cause):
     rng = np.random.default_rng(0)
     depths = rng.lognormal(0, 1 if cause == "depth" else 0.1, 2000)

@@ -30,6 +30,7 @@ def test_one_study_cannot_be_split(simulation):
         cx.split_half(simulation.expression[0], sample_sheet=simulation.sample_sheets[0].assign(study="only"))
 
 
+@pytest.mark.slow
 def test_saturation_rises_with_samples_to_the_full_run(simulation):
     table = cx.saturation(*simulation.expression, simulation.orthologs, sizes=[8, 20, 120], repeats=2)
     assert table["n_samples"].tolist() == [8, 8, 20, 20, 120]

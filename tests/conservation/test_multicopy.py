@@ -107,6 +107,7 @@ def test_collapse_takes_only_the_groups_asked_for(planted, planted_run, species,
 
 
 @pytest.mark.parametrize("flags", [["--multicopy", "mean"], ["--multicopy", "strict"], ["--collapse", "sp2"]])
+@pytest.mark.slow
 def test_strategies_on_the_command_line(small_files, cli, flags):
     cli("compare", *small_files, "--out", "out", *flags)
     assert (

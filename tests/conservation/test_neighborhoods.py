@@ -85,6 +85,7 @@ def test_the_cliques_are_those_of_the_reference():
     pd.testing.assert_frame_equal(*(one.sort_values(order, ignore_index=True) for one in (ours, expected)), rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_six_species_from_expression():
     files = [FOLDER / f"species/{name}.tsv.gz" for name in [*"ABCDEF", "Orthogroups"]]
     traits = dict(zip("ABCDEF", ["annual"] * 3 + ["perennial"] * 3, strict=True))

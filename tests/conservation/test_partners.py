@@ -56,6 +56,7 @@ def test_partners_and_counterparts_with_copies_and_without_orthologs(small, smal
 
 
 @pytest.mark.parametrize("choice", [{"multicopy": "mean"}, {"multicopy": "best_hit", "use_only_1to1": False}])
+@pytest.mark.slow
 def test_a_choice_among_copies_hides_no_ortholog(small, choice):
     whole = cx.compare(*small.expression, small.orthologs, use_only_1to1=choice.get("use_only_1to1", True))
     cx.compare(*small.expression, small.orthologs, out="out", **choice)
@@ -82,6 +83,7 @@ def test_the_figure_names_its_axes_and_partners(clade_run):
     assert len(named) > 4
 
 
+@pytest.mark.slow
 def test_the_report_finds_a_middling_gene_and_opens_its_partners(clade_run):
     result, out = clade_run
     groups = result.orthogroups.query("symbol.str.startswith('sym')").sort_values("mean_genome_logORS")

@@ -39,6 +39,7 @@ def test_small_p_and_best_matches_are_those_of_the_full_product(genomes):
     assert_close(result.conservation, full)
 
 
+@pytest.mark.slow
 def test_gene_order_blocks_batches_and_a_cluster_change_nothing(genomes, client, monkeypatch):
     planted, result, networks, _ = genomes
     monkeypatch.setattr(screening, "_RECHECKS_A_GENE", 1)
@@ -52,6 +53,7 @@ def test_gene_order_blocks_batches_and_a_cluster_change_nothing(genomes, client,
         assert (table["best_match_sp2"] != result.conservation["best_match_sp2"]).mean() <= 0.001
 
 
+@pytest.mark.slow
 def test_noise_in_many_samples_gets_the_full_product():
     ids = pd.Index(np.arange(5200).astype(str))
     noise = np.random.default_rng(0).normal(8, 1, (2, 5200, 500))

@@ -17,6 +17,7 @@ INPUTS = Path(__file__).parents[1] / "data/inputs"
 
 
 @pytest.mark.parametrize("background", [True, False])
+@pytest.mark.slow
 def test_species_that_share_only_levels_and_uneven_depth_are_not_conserved(background):
     pairs = [compare_rows(*null_data.depth_only_species(seed), genome_background=background) for seed in range(3)]
     assert all("no sign of conservation" in pair.verdict for pair in pairs)
@@ -66,6 +67,7 @@ def test_choosing_among_copies_does_not_buy_a_verdict(strategy):
 
 
 @pytest.mark.parametrize("options", [{"collapse": "both"}, {"handle_self_diagonal": "none"}, {"multicopy": "max"}])
+@pytest.mark.slow
 def test_no_option_makes_noise_conserved_nor_does_its_table_when_used_again(options):
     planted = cx.simulate_species(1200, 40, one_to_one=0.15, duplicate_pairs=0.8)
     rng = np.random.default_rng(0)

@@ -89,6 +89,7 @@ def assert_selected(result, strength, q, alpha, most):
     levels=st.sampled_from([None, 3]),
     gaps=st.sampled_from([0, 0.2]),
 )
+@pytest.mark.slow
 def test_streamed_bh_equals_bh_in_memory(seed, block_size, alpha, most, most_held, cor_method, levels, gaps):
     tables = noise(70, (14, 11), seed, levels, gaps)
     with pytest.MonkeyPatch.context() as patch:
@@ -119,6 +120,7 @@ def test_bh_where_bins_are_crowded(sizes, alpha, most):
     most=st.sampled_from([30, 10**6]),
     gaps=st.sampled_from([0, 0.1]),
 )
+@pytest.mark.slow
 def test_permutation_q_equals_that_in_memory(seed, alpha, most, gaps):
     tables = noise(120, (25, 20), seed, gaps=gaps)
     orders = [np.random.default_rng([seed, number]).permutation(45) for number in range(4)]

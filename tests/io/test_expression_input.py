@@ -155,6 +155,7 @@ def test_any_way_of_saving_gives_the_same_table(
         max_size=3,
     ),
 )
+@pytest.mark.slow
 def test_a_mangled_file_gives_a_table_or_a_clear_error(name, edits):
     content = (INPUTS / name).read_bytes()
     for start, length, insert in edits:

@@ -131,6 +131,7 @@ def test_an_id_map_joins_no_genes_under_a_gap(gap):
     assert read_id_map({"a": gap, "b": gap, "c": "C", "d": "D"}) == {"c": "C", "d": "D"}
 
 
+@pytest.mark.slow
 def test_extra_columns_give_the_clean_pairs_or_a_refusal():
     read = 0
     for seed in range(120):

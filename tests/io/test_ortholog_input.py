@@ -171,6 +171,7 @@ def test_any_way_of_saving_gives_the_same_pairs(delimiter, newline, header, titl
     length=st.integers(0, 12) | st.integers(0, 50_000),
     insert=st.binary(max_size=3) | st.sampled_from([b'"', b"\t", b"\n", b",", b"#"]),
 )
+@pytest.mark.slow
 def test_a_mangled_table_gives_pairs_or_a_clear_error(path, start, length, insert):
     content = path.read_bytes()
     Path("mangled.txt").write_bytes(content[:start] + insert + content[start + length :])

@@ -223,6 +223,7 @@ def test_changing_the_cut_or_the_merge_reuses_the_tom(cli):
 
 @pytest.mark.parametrize(("place", "calls"), [("/c/3/3", 3), ("tom.zarr/similarity/c", 15)])
 @pytest.mark.posix
+@pytest.mark.slow
 def test_a_consensus_resumes_after_a_kill(cli, place, calls):
     EXPRESSION.to_csv("expr.csv")
     command = "modules", "expr.csv", "--power", 8, "--resamples", 3, "--block-size", 150, "--no-report", "--out"
@@ -236,6 +237,7 @@ def test_a_consensus_resumes_after_a_kill(cli, place, calls):
 
 
 @pytest.mark.parametrize(("quantile", "keep_toms"), [(0, False), (0.5, False), (0, True)])
+@pytest.mark.slow
 def test_never_more_than_two_toms_are_on_disk_unless_they_are_kept(monkeypatch, quantile, keep_toms):
     if keep_toms:
         monkeypatch.setattr("coexpr_dask.modules.side_toms.free_bytes", lambda path: 3 * 4 * 600**2)

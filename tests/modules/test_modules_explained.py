@@ -41,6 +41,7 @@ def test_traits_name_the_level_in_which_a_module_is_highest(cli):
     assert highest[["disease", "genotype"]].tolist() == ["case", "KO"]
 
 
+@pytest.mark.slow
 def test_the_modules_of_two_species_are_matched_through_orthologs(cli):
     for name in ("sp1", "sp2"):
         cli("modules", INPUTS / f"{name}.tsv", *SMALL, "--out", name)
@@ -51,6 +52,7 @@ def test_the_modules_of_two_species_are_matched_through_orthologs(cli):
     assert read_tsv("p/preservation.tsv")["Zsummary"].count() == 3
 
 
+@pytest.mark.slow
 def test_a_module_of_one_tissue_in_one_sex():
     rng = np.random.default_rng(0)
     sheet = pd.DataFrame({"tissue": np.repeat(["gonad", "gut", "head"], 12), "sex": ["F", "M"] * 18}).rename(

@@ -146,6 +146,7 @@ def test_labels_as_r_writes_them_and_gaps():
             cx.module_preservation(load("reference"), test, modules=faulty)
 
 
+@pytest.mark.slow
 def test_a_modules_run_in_one_table_of_many_species(cli):
     clade = cx.simulate_clade(500, 40)
     clade.expression.to_csv("all.csv")

@@ -11,6 +11,7 @@ from calibration.signatures import on_unrelated_genes
 import coexpr_dask as cx
 
 
+@pytest.mark.slow
 def test_unrelated_genes_are_said_not_to_predict(caplog):
     results, on_fresh = zip(*(on_unrelated_genes(seed, folds=5) for seed in range(2)), strict=True)
     assert np.mean([one.nested.amape for one in results]) == pytest.approx(np.mean(on_fresh), rel=0.15)
@@ -18,6 +19,7 @@ def test_unrelated_genes_are_said_not_to_predict(caplog):
     assert "do not predict the targets" in caplog.text
 
 
+@pytest.mark.slow
 def test_the_check_changes_no_table_and_is_recorded():
     inputs = cx.simulate_signatures(24, 18)
     default, original = cx.find_signatures(*inputs, "out"), cx.find_signatures(*inputs, original=True)

@@ -85,6 +85,7 @@ def test_dasks_configuration_chooses_the_threads(table, monkeypatch):
         Engine()
 
 
+@pytest.mark.slow
 def test_dasks_processes_give_the_same_network(table):
     with dask.config.set(scheduler="processes"):
         network = cx.calculate_similarity(table, block_size=100, n_cores=1)

@@ -85,6 +85,7 @@ def three():
     return cx.simulate_species(400, 40, n_species=3, seed=4)
 
 
+@pytest.mark.slow
 def test_three_species_from_one_orthogroup_file(three, cli):
     three.orthogroups.to_csv("groups.tsv", sep="\t", index=False)
     for letter, table in zip("ABC", three.expression, strict=True):
