@@ -1,6 +1,7 @@
 """Small arrays on disk: what tasks share, and what finished tasks returned."""
 
 import io
+import threading
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -14,6 +15,7 @@ from coexpr_dask.blocks.files import contents, make_folder, read_file, remove_fi
 from coexpr_dask.errors import StoreError
 
 Arrays = dict[str, Any]
+_PARSING = threading.Lock()  # NumPy reads headers with `ast`, which in Python 3.11 can fail on two threads at once
 
 
 def save_arrays(path: Path, arrays: Arrays) -> None:
@@ -23,12 +25,14 @@ def save_arrays(path: Path, arrays: Arrays) -> None:
 
 def load_arrays(path: Path) -> Arrays:
     try:
-        return dict(np.load(io.BytesIO(read_file(path).data)))
+        content = read_file(path)
     except FileNotFoundError:
         raise StoreError(
             f"{path} was removed, or lies where this worker cannot see it. On a cluster, keep stores and scratch "
             "on a shared disk or in a bucket."
         ) from None
+    with _PARSING:
+        return dict(np.load(io.BytesIO(content.data)))
 
 
 @dataclass(frozen=True)
