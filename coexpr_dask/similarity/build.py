@@ -174,7 +174,10 @@ class Build:
             tiles, measuring = self._with_upper_tiles(tiles, upper)
         join = JoinScores(self._normalisation, scores, similarity, keep)
         name = "rank rows" if self.method.normalisation_name.startswith("mr") else "score rows"
-        rows = row_stage(name, ScoreRows(tiles, join, twins, finished, spare_blocks), unscored)
+        unjoined = np.zeros(similarity.grid, bool)
+        for tile in todo:
+            unjoined[tile] = True
+        rows = row_stage(name, ScoreRows(tiles, join, twins, finished, unjoined, spare_blocks), unscored)
         joins = Stage(
             f"join mirrors {self.label}".rstrip(),
             join,

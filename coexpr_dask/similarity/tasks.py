@@ -99,6 +99,7 @@ class ScoreRows:
     joiner: "JoinScores"
     twins: Path  # holds, for each gene, the first gene with the same vector
     finished: Journal
+    unjoined: NDArray[np.bool_]  # by tile; an interrupted run may have joined some
     # Fresh memory is slow to touch, so calls on threads hand their blocks on. On a cluster each has its own list.
     spare_blocks: list[NDArray[np.float32]]
 
@@ -116,9 +117,10 @@ class ScoreRows:
             piece = scored[:, scores.span(1, column)]
             tile = buffer[: piece.size].reshape(piece.shape)
             tile[:] = piece
-            if self.joiner.keep_scores or column not in ready:
+            unjoined = self.unjoined[min(row, column), max(row, column)]
+            if self.joiner.keep_scores or (unjoined and column not in ready):
                 scores.write_tile(row, column, tile)
-            if column in ready:
+            if unjoined and column in ready:
                 self.joiner.join(row, column, tile)
         self.spare_blocks.append(memory)
         return {"row": row, "unrelated": unrelated, "written": sorted(ready)}

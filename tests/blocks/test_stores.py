@@ -232,12 +232,17 @@ def test_a_resume_redoes_only_unfinished_blocks_in_the_recorded_order(small, mon
 @pytest.mark.parametrize("joins", [1, 4, 9])
 def test_a_resume_finishes_a_row_that_stopped_among_its_joins(small, monkeypatch, joins, keep_ranks):
     build = partial(cx.calculate_pcc_mr, small.expression[0], block_size=60, keep_ranks=keep_ranks, n_cores=1)
-    write, left = tasks.write_mirrored, iter(range(joins, -1, -1))
+    write, left, joined = tasks.write_mirrored, iter(range(joins, -1, -1)), []
     with monkeypatch.context() as patch:
         patch.setattr(tasks, "write_mirrored", lambda *tile: (1 / next(left), write(*tile)))
         with pytest.raises(ZeroDivisionError):
             build(store="s.zarr")
-    assert_array_equal(build(store="s.zarr").to_xarray(), build().to_xarray())
+    with monkeypatch.context() as patch:
+        patch.setattr(tasks, "write_mirrored", lambda *tile: (joined.append(tile[1:3]), write(*tile)))
+        resumed = build(store="s.zarr")
+    side = -(-len(resumed.genes) // 60)
+    assert len(joined) == side * (side + 1) // 2 - joins
+    assert_array_equal(resumed.to_xarray(), build().to_xarray())
 
 
 def test_a_resume_mends_chunks_that_were_damaged_meanwhile(small, monkeypatch):
