@@ -25,3 +25,7 @@ def make_correlation(name: str, n_samples: int, has_gaps: bool, *, product: bool
     measure = pkgutil.resolve_name(register[name])
     own = {field.name: options[field.name] for field in dataclasses.fields(measure) if field.name in options}
     return measure(n_samples, has_gaps, **own)
+
+
+# A measure, which is a correlation (pcc) or mutual information (mi), and its normalisation.
+METHODS = ("pcc_mr", "pcc", "pcc_clr", "pcc_mr_rising", "mi_clr", "mi_mr", "mi")

@@ -5,7 +5,6 @@ The library is imported inside each command, so that help is instant.
 
 import atexit
 import gc
-import inspect
 import os
 import sys
 
@@ -14,9 +13,7 @@ import click
 from coexpr_dask._version import __version__
 from coexpr_dask.blocks.allotment import allotted_cores
 from coexpr_dask.cli import stores
-from coexpr_dask.cli.analyses import analysis_command
 from coexpr_dask.errors import CoexprError
-from coexpr_dask.settings.differential import DiffSettings
 from coexpr_dask.settings.register import ANALYSES
 
 
@@ -30,17 +27,28 @@ class _Registered(click.Group):
         return list(dict.fromkeys([*names, *self.commands]))
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        entry = ANALYSES.get(self.prefix + cmd_name)
-        return analysis_command(cmd_name, entry.settings) if entry else self.commands.get(cmd_name)
+        if (entry := ANALYSES.get(self.prefix + cmd_name)) is None:
+            return self.commands.get(cmd_name)
+        from coexpr_dask.cli.analyses import analysis_command
+
+        return analysis_command(cmd_name, entry)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         """List each summary whole. Click would cut it to one line."""
-        commands = (self.get_command(ctx, name) for name in self.list_commands(ctx))
         with formatter.section("Commands"):
-            formatter.write_dl([(str(one.name), str(one.help).partition("\n")[0]) for one in commands if one])
+            formatter.write_dl([(name, self._summary(name)) for name in self.list_commands(ctx)])
+
+    def _summary(self, name: str) -> str:
+        entry = ANALYSES.get(self.prefix + name)
+        return entry.summary if entry else str(self.commands[name].help).partition("\n")[0]
 
 
 class _DiffCommands(_Registered):
+    """Find gene pairs whose co-expression differs between two conditions.
+
+    Each method takes two genes x samples tables, or one with --sample-sheet and --group.
+    """
+
     prefix = "diff "
 
 
@@ -64,7 +72,7 @@ class _Commands(_Registered):
 
 @click.group(
     cls=_Commands,
-    commands=[_DiffCommands("diff", help=inspect.getdoc(DiffSettings)), *stores.COMMANDS],
+    commands=[_DiffCommands("diff", help=_DiffCommands.__doc__), *stores.COMMANDS],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(__version__, prog_name="coexpr-dask")

@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from coexpr_dask.cli.options import keywords, parameters
-from coexpr_dask.settings.fields import Settings
+from coexpr_dask.settings.register import Registration
 
 log = logging.getLogger("coexpr_dask")
 
@@ -26,7 +26,9 @@ _SESSION_OPTIONS = [
 ]
 
 
-def analysis_command(name: str, kind: type[Settings]) -> click.Command:
+def analysis_command(name: str, entry: Registration) -> click.Command:
+    kind = entry.settings
+
     def run(dry_run: bool, scheduler: str | None, dashboard: bool, quiet: bool, **flags: Any) -> None:
         settings: Any = kind(**keywords(kind, flags) | {"progress": not quiet})
         if "store" in flags and not (settings.store or flags.get("cache_dir")):
@@ -48,7 +50,8 @@ def analysis_command(name: str, kind: type[Settings]) -> click.Command:
             else:
                 log.info("%s", str(run_analysis(settings)).strip("<>"))
 
-    return click.Command(name, callback=run, params=[*parameters(kind), *_SESSION_OPTIONS], help=inspect.getdoc(kind))
+    text = "\n\n".join([entry.summary, *str(inspect.getdoc(kind)).split("\n\n")[1:]])
+    return click.Command(name, callback=run, params=[*parameters(kind), *_SESSION_OPTIONS], help=text)
 
 
 def _plan_lines(plan: dict[str, Any]) -> Iterator[str]:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import click
 
 from coexpr_dask.errors import DamagedStoreError
-from coexpr_dask.settings.networks import METHODS
+from coexpr_dask.measures import METHODS
 
 
 @click.command()

@@ -228,7 +228,8 @@ def _input_paths(settings: Settings) -> list[Path]:
 
 
 def _command(settings: Settings) -> str:
-    return next((name for name, entry in ANALYSES.items() if entry.settings is type(settings)), "")
+    path = f"{type(settings).__module__}:{type(settings).__qualname__}"
+    return next((name for name, entry in ANALYSES.items() if entry.settings_path == path), "")
 
 
 def _analysis_for(settings: Settings) -> type[Analysis[Any, Any]]:
@@ -236,4 +237,4 @@ def _analysis_for(settings: Settings) -> type[Analysis[Any, Any]]:
         raise InputError(
             f"Expected the settings of an analysis, such as ModuleSettings; got {type(settings).__name__}."
         )
-    return pkgutil.resolve_name(ANALYSES[command].analysis)
+    return pkgutil.resolve_name(ANALYSES[command].analysis_path)

@@ -18,7 +18,7 @@ class RepresentativeSettings(Seeded, MatrixSettings, ResourceSettings, Groups):
 
 @dataclass(frozen=True, kw_only=True)
 class CellSettings(Power, ModuleSize, Output, Calibrated, RepresentativeSettings):
-    """Find each cell group's module, regulators and drugs.
+    """The settings of ``coexpr-dask cells``.
 
     Give an .h5ad file with --group, or a genes x cells table for each of two conditions. A step is skipped if its
     file is not given.

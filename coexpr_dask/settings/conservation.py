@@ -84,7 +84,7 @@ class ManySpecies(_SpeciesNames):
 class CompareSettings(
     Scoring, CliqueSettings, Seeded, Precision, AggregateMethod, ManySpecies, ExpressionSettings, Caching, Output
 ):
-    """Score how well each ortholog's co-expression is conserved.
+    """The settings of ``coexpr-dask compare``.
 
     Each of the two or more species is an expression file, an expression store or a finished network.
     """
@@ -102,7 +102,7 @@ class CompareSettings(
 
 @dataclass(frozen=True)
 class DemoSettings(Seeded, Output):
-    """Simulate two species, compare them, and say what was recovered."""
+    """The settings of ``coexpr-dask demo``."""
 
     out: PathLike | None = resource("coexpr-demo", "A new or empty folder for the results.", metavar="DIR")
     n_genes: int = setting(3000, "Genes in each species.", least=100, flag="--genes")
@@ -110,7 +110,7 @@ class DemoSettings(Seeded, Output):
 
 @dataclass(frozen=True, kw_only=True)
 class SplitHalfSettings(Seeded, ExpressionSettings, Output, MethodSettings, OneMatrix):
-    """Score one species against itself: the ceiling that sampling allows."""
+    """The settings of ``coexpr-dask split-half``."""
 
     study: str | None = setting(None, "The halves share no value of this column; by default study.", metavar="COLUMN")
     max_references: int = setting(5000, "References, drawn at random.", least=10)
@@ -125,7 +125,7 @@ class TwoSpecies(_SpeciesNames):
 
 @dataclass(frozen=True, kw_only=True)
 class SaturationSettings(Seeded, ExpressionSettings, Output, MethodSettings, TwoSpecies):
-    """Show how the score rises with the number of samples."""
+    """The settings of ``coexpr-dask saturation``."""
 
     sizes: Sequence[int] | None = setting(None, "Numbers of samples; by default halving down to 5.", metavar="10,20")
     repeats: int = setting(3, "Draws at each size.", least=1)
@@ -133,7 +133,7 @@ class SaturationSettings(Seeded, ExpressionSettings, Output, MethodSettings, Two
 
 @dataclass(frozen=True, kw_only=True)
 class CompareMethodsSettings(Binning, ExpressionSettings, Output, TwoSpecies):
-    """Score the 1:1 pairs under each measure and normalisation."""
+    """The settings of ``coexpr-dask compare-methods``."""
 
     measures: Sequence[str] = setting(MEASURES, "The measures to try.", choices=MEASURES)
     normalisations: Sequence[str] = setting(NORMALISATIONS, "The normalisations to try.", choices=NORMALISATIONS)

@@ -38,10 +38,7 @@ class PairRule(Calibrated):
 
 @dataclass(frozen=True)
 class DiffSettings(ExpressionSettings, Output, Groups):
-    """Find gene pairs whose co-expression differs between two conditions.
-
-    Each method takes two genes x samples tables, or one with --sample-sheet and --group.
-    """
+    """What all methods of ``coexpr-dask diff`` share."""
 
     out: PathLike | None = resource(
         None, "A new or empty folder for the results.", flag="--out --output_path", metavar="DIR", required=True
@@ -122,24 +119,24 @@ class MODARule(ModuleSize, PairRule):
 
 @dataclass(frozen=True, kw_only=True)
 class ZTestSettings(ZTestRule, DiffSettings):
-    """Fisher's z-test: does the correlation differ?"""
+    """The settings of ``coexpr-dask diff ztest``."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class DGCASettings(DGCARule, DiffSettings):
-    """DGCA: the z-test with classes and a permutation null."""
+    """The settings of ``coexpr-dask diff dgca``."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class MAGICSettings(MAGICRule, DiffSettings):
-    """MAGIC: strongly correlated in just one condition."""
+    """The settings of ``coexpr-dask diff magic``."""
 
     gene_sets: Any = data("Compare these gene sets, not genes.", flag="--gmt")
 
 
 @dataclass(frozen=True, kw_only=True)
 class DiscordantSettings(DiscordantRule, DiffSettings):
-    """Discordant: a change between null, negative and positive."""
+    """The settings of ``coexpr-dask diff discordant``."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -149,9 +146,9 @@ class DiscordantSettings(DiscordantRule, DiffSettings):
 
 @dataclass(frozen=True, kw_only=True)
 class CODCSettings(CODCRule, DiffSettings):
-    """CODC: any change in dependence, by copulas."""
+    """The settings of ``coexpr-dask diff codc``."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class MODASettings(MODARule, DiffSettings):
-    """MODA: modules that are specific or conserved."""
+    """The settings of ``coexpr-dask diff moda``."""

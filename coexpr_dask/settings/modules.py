@@ -113,7 +113,7 @@ class TomSettings(Power, Network, NamedStore, DatasetSettings):
 
 @dataclass(frozen=True, kw_only=True)
 class ModuleSettings(Power, Network, Cut, Cleanup, Resampling, Calibrated, Caching, Output, DatasetSettings):
-    """Find co-expression modules (WGCNA), on all genes in one block."""
+    """The settings of ``coexpr-dask modules``."""
 
     traits: Any = data("A table of samples, to test the modules against.")
     gene_sets: Any = data("Gene sets to test the modules for.", (), flag="--gmt", repeated=True)

@@ -4,11 +4,9 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from coexpr_dask.errors import InputError
-from coexpr_dask.measures import CORRELATIONS, PRODUCT_CORRELATIONS
+from coexpr_dask.measures import CORRELATIONS, METHODS, PRODUCT_CORRELATIONS
 from coexpr_dask.settings.fields import PathLike, Settings, data, resource, setting
 from coexpr_dask.settings.shared import Aggregation, ExpressionSettings, NamedStore, Replacing, ResourceSettings
-
-METHODS = ("pcc_mr", "pcc", "pcc_clr", "pcc_mr_rising", "mi_clr", "mi_mr", "mi")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,7 +52,7 @@ class _ExpressionMatrix(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class SimilaritySettings(AggregateMethod, Precision, ExpressionSettings, NamedStore, _ExpressionMatrix):
-    """Build one species' network: a genes x genes store."""
+    """The settings of ``coexpr-dask similarity``."""
 
     keep_ranks: bool = setting(False, "Also store the exact ranks behind a mutual rank.")
     first: Any = data("Lay this ortholog table's genes (or a Python list) out first, so that CCS reads less.")
@@ -67,14 +65,14 @@ class ReadSettings(ExpressionSettings, ResourceSettings):
 
 @dataclass(frozen=True)
 class IngestSettings(ReadSettings, Replacing):
-    """Read an expression table into a store."""
+    """The settings of ``coexpr-dask ingest``."""
 
     store: PathLike | None = resource(None, "The store to write.", flag="--out", metavar="EXPR.zarr", required=True)
 
 
 @dataclass(frozen=True)
 class EdgeSettings(Replacing):
-    """Write a network's strongest edges to a file."""
+    """The settings of ``coexpr-dask edges``."""
 
     network: Any
     file: PathLike | None = resource(

@@ -11,7 +11,7 @@ from coexpr_dask.settings.shared import ExpressionSettings, Output, Seeded
 
 @dataclass(frozen=True, kw_only=True)
 class PreservationSettings(Seeded, ManySpecies, ExpressionSettings, Output):
-    """Test whether modules hold in other data sets or species.
+    """The settings of ``coexpr-dask preservation``.
 
     The first DATA is the reference, in which the modules were found. The others are the test sets.
     """

@@ -16,7 +16,7 @@ class _GeneLists(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class SignatureSettings(Calibrated, ExpressionSettings, Output, _GeneLists):
-    """Choose the related genes from which NMF best predicts the targets.
+    """The settings of ``coexpr-dask signatures``.
 
     TARGETS and RELATED are lists of genes. EXPRESSION is on a linear scale, and is taken as it is.
     """

@@ -10,7 +10,7 @@ from coexpr_dask.blocks.files import contents, folder_bytes
 from coexpr_dask.blocks.locations import PathLike, locate
 from coexpr_dask.blocks.store import Store, claim
 from coexpr_dask.errors import require_choice
-from coexpr_dask.settings.networks import METHODS
+from coexpr_dask.measures import METHODS
 from coexpr_dask.similarity.network import KIND
 
 _COLUMNS = ["name", "method", "measure", "n_genes", "n_samples", "finished", "size_mb", "modified", "path"]

@@ -28,9 +28,13 @@ def test_the_demo_finds_what_it_planted(cli):
     pd.testing.assert_series_equal(again["CCS"], read_tsv("coexpr-demo/conservation.tsv")["CCS"], atol=1e-8)
 
 
-def test_help_loads_no_heavy_library():
-    code = "import sys, coexpr_dask.cli; print({'numpy', 'pandas', 'dask', 'zarr', 'numba'} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+@pytest.mark.parametrize("command", [[], ["compare"], ["diff", "dgca"]])
+def test_help_loads_no_heavy_library(command):
+    code = (
+        "import sys; from coexpr_dask.cli import main; main(sys.argv[1:], standalone_mode=False); "
+        "print({'numpy', 'pandas', 'dask', 'zarr', 'numba'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code, *command, "--help"], text=True).endswith("set()\n")
 
 
 def test_every_public_name_resolves():

@@ -36,7 +36,7 @@ def run(command, **keywords):
 
 
 def analysis_of(command):
-    return pkgutil.resolve_name(ANALYSES[command].analysis)
+    return pkgutil.resolve_name(ANALYSES[command].analysis_path)
 
 
 def visible(folder):
@@ -146,7 +146,7 @@ def test_unknown_keywords_and_values_of_the_wrong_kind_raise(command):
 @every_command
 def test_every_flag_is_a_keyword_with_the_same_default(command):
     kind, keywords = ANALYSES[command].settings, quick(command)
-    parser = analysis_command(command, kind)
+    parser = analysis_command(command, ANALYSES[command])
     words = command_line(command, keywords)[len(command.split()) :]
     given = keywords_of_flags(kind, parser.make_context(command, words).params)
     assert json.dumps(kind(**given).values()) == json.dumps(kind(**keywords).values())

@@ -17,7 +17,7 @@ from coexpr_dask.settings.shared import ExpressionSettings, OneMatrix, Output
 
 @dataclass(frozen=True, kw_only=True)
 class SpreadSettings(ExpressionSettings, Output, OneMatrix):
-    """List the genes that vary most."""
+    """The settings of ``coexpr-dask spreads``."""
 
     top: int = setting(8, "How many.", least=1)
 
@@ -58,4 +58,4 @@ def spreads(settings):
     return run_analysis(settings)
 
 
-register("spreads", SpreadSettings, "toy:SpreadAnalysis")
+register("spreads", "toy:SpreadSettings", "toy:SpreadAnalysis", "List the genes that vary most.")
