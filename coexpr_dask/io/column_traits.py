@@ -34,6 +34,7 @@ class ColumnTraits:
         # Logs of many weak genes are negative too, but go together.
         self.centred = (np.median(self.negative) > 0.2) & (np.mean(self.is_log) > 0.5) & (self.typical < 0.7)
         self.sparse = (self.zeros >= 0.5) & (self.negative == 0)  # as a shallow library or a cell is
+        self.full = ~self.sparse & (self.negative < 0.4)
 
     def counters(self, n_rows: int) -> dict[int, str]:
         steps, span = np.diff(self.rising, axis=0), self.largest - self.rising[0]
@@ -54,35 +55,20 @@ class ColumnTraits:
         return _reasons({"its values are of another kind": certain & ~self.sparse})
 
     def doubts(self, names: Sequence[str]) -> dict[int, str]:
+        """Return the columns that may be annotations, or very odd samples."""
         r, typical = self.r, self.typical
         signed, fractions, level = self._unlike(np.ones(len(r), bool))
-        wide = self.centred & (typical <= 0.4) & (self.level > 2.5 * np.quantile(self.level, 0.7))
-        odd_name = named_unlike_the_rest(names)
-        wide &= odd_name  # a centred sample is as wide as it is far from the average one
-        apart = np.flatnonzero(wide | (r < 0.7 * typical) & (typical > 0.4) & (self.zeros < 0.25))[:500]
-        nearest = np.ones(len(r))  # the correlation with the most similar column
-        likeness = self.unit[:, apart].T @ self.unit
-        nearest[apart] = np.sort(np.abs(likeness) if self.centred else likeness, axis=1)[:, -2]
-        width = np.log((self.high + 1) / (np.abs(self.low) + 1))
-        narrow = (nearest < 0.55) & (width < 0.6 * np.median(width)) & ~wide
-        # Another tissue may have little in common with the rest, but its values spread as theirs do.
-        foreign = (np.abs(np.log(self.tail / np.median(self.tail))) > 0.45) | (r < 0.15)
-        foreign &= (typical > 0.7) & (self.n > 150)
-        lone = nearest < np.clip(3.2 / np.sqrt(self.n), np.where(foreign, 0.42, 0.25), 0.42)
-        unrelated = narrow | lone & (wide | (r < np.quantile(r, 0.25) - 0.15))
-        # Over few rows, the least of many correlations is low by chance.
-        gap = (np.arctanh(min(typical, 0.99)) - np.arctanh(r.clip(-0.99, 0.99))) * np.sqrt(self.n)
-        unrelated &= odd_name | (gap > 3 + np.sqrt(2 * np.log(len(r))))
         # A library that goes with its fellows may be deeper or shallower than they are.
         ratio = self.level / np.median(self.level)
         level &= (r < 0.6 * typical) | (typical <= 0.4) | (ratio > 100) | self.is_log
-        chances = self.centred & (self.rising[0] >= 0) & (self.largest <= 1)
+        unsigned = (self.negative == 0) & (np.median(self.negative) > max(0.08, 10 / len(self.values)))
         found = {
             "negative values": signed,
             "whole numbers among fractions, or the reverse": fractions,
-            "from 0 to 1, like p-values": chances,
+            "from 0 to 1, like p-values": self.centred & (self.rising[0] >= 0) & (self.largest <= 1),
             "far higher or lower than the others": level,
-            "unrelated to the others": unrelated,
+            "unrelated to the others": self._unrelated(named_unlike_the_rest(names)),
+            "never negative, as the others are": unsigned & ((r < 0.7 * typical) | self._spread_otherwise()),
         }
         # Several that are odd in one way, and go together, are another tissue or another study.
         suspects = np.flatnonzero(np.any(list(found.values()), axis=0) & ~self.sparse)[:500]
@@ -92,33 +78,70 @@ class ColumnTraits:
         found = {why: flags & alone for why, flags in found.items()}
         if len(r) > 5 and typical > 0.4 and np.median(self.zeros) < 0.3:
             found["as smooth as an average"] = 1 - r < 0.08 * (1 - np.quantile(r, 0.75))
-        found |= self._other_shapes()
-        linear, logs = self.high > 10 * LARGEST_LOG, self.is_log & ~self.sparse
-        if linear.any() and logs.any():
-            found["logs beside linear values"] = logs if logs.sum() < linear.sum() else linear
+        found["logs beside linear values"] = self._on_the_rarer_scale()
+        if not self.centred and self.full.sum() >= 4:
+            found["its values have a ceiling"] = self._capped()
+            found["in other units"] = self._in_other_units()
         return _reasons(found)
 
-    def _other_shapes(self) -> dict[str, Flags]:
-        """Samples of any tissue spread their values much alike, and normalised ones lie at much the same level."""
-        full = ~self.sparse & (self.negative < 0.4)
-        if self.centred or full.sum() < 4:
-            return {}
-        long, short = full & (self.tail > 1.8) & (self.largest > LARGEST_LOG), full & (self.tail < 0.9) & self.is_log
+    def _unrelated(self, odd_name: Flags) -> Flags:
+        """Flag the columns that go with no other, beyond what another tissue would."""
+        r, typical = self.r, self.typical
+        wide = self.centred & (typical <= 0.4) & (self.level > 2.5 * np.quantile(self.level, 0.7))
+        wide &= odd_name  # a centred sample is as wide as it is far from the average one
+        apart = np.flatnonzero(wide | (r < 0.7 * typical) & (typical > 0.4) & (self.zeros < 0.25))[:500]
+        nearest = np.ones(len(r))  # the correlation with the most similar column
+        likeness = self.unit[:, apart].T @ self.unit
+        nearest[apart] = np.sort(np.abs(likeness) if self.centred else likeness, axis=1)[:, -2]
+        in_logs = np.mean(self.is_log) > 0.5
+        width = self.high - self.low if in_logs else np.log((self.high + 1) / (np.abs(self.low) + 1))
+        narrow = (nearest < 0.55) & (width < 0.6 * np.median(width)) & ~wide
+        # Another tissue may have little in common with the rest, but its values spread as theirs do.
+        telling = (np.quantile(r, 0.75) > 0.7) & (self.n > 150)
+        limit = np.select([telling & (r < 0.15), telling & self._spread_otherwise()], [0.6, 0.42], 0.25)
+        lone = nearest < np.maximum(limit, np.minimum(3.2 / np.sqrt(self.n), 0.42))
+        # Over few rows, the least of many correlations is low by chance.
+        gap = (np.arctanh(min(typical, 0.99)) - np.arctanh(r.clip(-0.99, 0.99))) * np.sqrt(self.n)
+        beyond_chance = odd_name | (gap > 3 + np.sqrt(2 * np.log(len(r))))
+        return np.asarray((narrow | lone & (wide | (r < np.quantile(r, 0.25) - 0.15))) & beyond_chance)
+
+    def _spread_otherwise(self) -> Flags:
+        return np.asarray(np.abs(np.log(self.tail / np.median(self.tail))) > 0.45)
+
+    def _on_the_rarer_scale(self) -> Flags:
+        """Where some columns are plainly linear and some plainly logs, flag the fewer."""
+        by_size = self.high > 10 * LARGEST_LOG, self.is_log & ~self.sparse
+        long, short = (self.tail > 1.8) & (self.largest > LARGEST_LOG), (self.tail < 0.9) & self.is_log
+        comparable = self.full & (self.full.sum() >= 4) & ~self.centred
+        for linear, logs in (by_size, (long & comparable, short & comparable)):
+            if linear.any() and logs.any():
+                return np.asarray(logs if logs.sum() < linear.sum() else linear)
+        return np.zeros(len(self.n), bool)
+
+    def _capped(self) -> Flags:
+        """Flag small whole numbers that often reach their largest, as a number of samples does."""
         at_top = (self.values == self.largest).mean(axis=0)
-        capped = (at_top > 0.2) & (3 * self.largest < np.median(self.largest))  # as a number of samples is
-        found = {"its values have a ceiling": full & self.whole & capped}
-        if long.any() and short.any():
-            found["logs beside linear values"] = short if short.sum() < long.sum() else long
-        if self.typical > 0.4 and not self.whole.any() and not self.is_log.all():
-            sizes = np.log([self.level, np.nansum(np.abs(self.values), axis=0)])
-            times = np.exp(np.abs(sizes - np.median(sizes, axis=1, keepdims=True)).min(axis=0))
-            if (far := _lone_few(full & (times > 5))).any() and np.ptp(sizes[:, ~far], axis=1).min() < np.log(3):
-                # A deeper library is as like the others as they are like each other.
-                likeness = np.sort(self.unit[:, far].T @ self.unit[:, ~far], axis=1)[:, -1]
-                usual = np.sort(self.unit[:, ~far][:, :50].T @ self.unit[:, ~far], axis=1)[:, -2]
-                far[far] = (1 - likeness > 1.5 * (1 - np.median(usual))) | (times[far] > 15)
-                found["in other units"] = far
-        return found
+        return np.asarray(self.full & self.whole & (at_top > 0.2) & (3 * self.largest < np.median(self.largest)))
+
+    def _in_other_units(self) -> Flags:
+        """Normalised samples of any tissue lie at much the same level. Flag the few that do not."""
+        sizes = np.log([self.level, np.nansum(np.abs(self.values), axis=0)])
+        times = np.exp(np.abs(sizes - np.median(sizes, axis=1, keepdims=True)).min(axis=0))
+        far = self.full & (times > 3)
+        normalised = self.typical > 0.4 and not self.whole.any() and not self.is_log.all()
+        if not (normalised and 0 < far.mean() < 0.45):
+            return np.zeros(len(self.n), bool)
+        # A deeper library is as like the others as they are like each other.
+        likeness = np.sort(self.unit[:, far].T @ self.unit[:, ~far], axis=1)[:, -1]
+        unlike, very_far = 1 - likeness > 1.5 * self._usual_distance(~far), times[far] > 15
+        one_level = np.ptp(sizes[:, ~far], axis=1).min() < np.log(3)
+        far[far] = unlike | very_far if one_level else unlike & very_far
+        return np.asarray(far)
+
+    def _usual_distance(self, fellows: Flags) -> float:
+        """Return 1 - r between a typical one of these columns and the most similar other."""
+        unit = self.unit[:, fellows]
+        return float(1 - np.median(np.sort(unit[:, :50].T @ unit, axis=1)[:, -2]))
 
     def misfits(self, names: Sequence[str]) -> dict[int, str]:
         """Return the columns that are named unlike the samples, and also lie outside their range in some respect."""
@@ -132,6 +155,10 @@ class ColumnTraits:
 
         unlike = outside(self.whole.astype(float), 1, 1) | outside(self.level, *[1.3 if self.is_log.all() else 3] * 2)
         unlike |= outside(1 - r, 1.5, 3) & (typical > 0.4) & ((r > typical) | (r < 0.3))
+        # A mean in other units, such as FPKM beside CPM, is less alike than a replicate, and more than a far tissue.
+        nearest = np.zeros(len(r))
+        nearest[plain] = (self.unit[:, plain].T @ self.unit[:, ~plain]).max(axis=1)
+        unlike |= ~self.whole & (nearest > 0.75) & (1 - nearest > max(0.05, 2.5 * self._usual_distance(~plain)))
         yes_or_no = self.whole & (self.largest == 1) & (self.largest[~plain].min() > 2)
         return _reasons({"unlike the samples in name and values": plain & (unlike & ~self.sparse | yes_or_no)})
 
@@ -182,10 +209,6 @@ class ColumnTraits:
 
     def _quantile(self, rising: Values, share: float | Values) -> Values:
         return rising[np.rint(share * (self.n - 1)).astype(int), np.arange(len(self.n))]
-
-
-def _lone_few(flags: Flags) -> Flags:
-    return flags & (flags.mean() < 0.45)
 
 
 def _reasons(found: dict[str, Flags]) -> dict[int, str]:

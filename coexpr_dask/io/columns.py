@@ -2,6 +2,7 @@
 
 import logging
 import re
+from bisect import bisect
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -19,13 +20,17 @@ from coexpr_dask.io.text import MISSING, is_number, simplify, unplain
 log = logging.getLogger(__name__)
 
 # Names only spare a second look at the usual columns. The values decide for all others.
+_USUAL_RESULTS = {
+    *("basemean", "logfc", "log2fc", "log2foldchange", "lfcse", "pvalue", "padj", "fdr", "logcpm", "aveexpr"),
+    *("adjpval", "qvalue", "teststat"),
+}
 _USUAL_ANNOTATION = {
     *ID_COLUMNS,
+    *_USUAL_RESULTS,
     *("name", "genename", "symbol", "genesymbol", "description", "transcriptid", "transcriptids", "entrezid"),
     *("entrezgeneid", "chr", "chrom", "chromosome", "seqnames", "start", "end", "stop", "strand", "width", "length"),
     *("genelength", "effectivelength", "efflength", "gccontent", "biotype", "genebiotype", "genetype", "total", "sum"),
-    *("mean", "average", "basemean", "logfc", "log2fc", "log2foldchange", "lfcse", "pvalue", "padj", "fdr"),
-    *("logcpm", "aveexpr", "adjpval", "qvalue", "teststat"),
+    *("mean", "average"),
 }
 _MEASURE = re.compile(
     r"(?<![a-z])((read|est|expected)?counts?|reads|raw|norm(ali[sz]ed)?|[fr]pkm|[tc]pm|cov|intensity|lfq|ibaq)(?![a-z])"
@@ -91,8 +96,6 @@ def choose_columns(
         if preparation.sample_sheet is not None or wanted <= set(preparation.samples or ()):  # each one was named
             return Columns(id_column, others, [], None, None if symbols in others else symbols)
     values = [one for one in others if kinds[one] != "text" and simplify(headers[one]) not in _USUAL_ANNOTATION]
-    if len(numbered := [one for one in values if re.fullmatch(r"value_\d+", headers[one])]) == 2 < len(values):
-        values = [one for one in values if one not in numbered]  # Cuffdiff's estimates for its two groups
     if all(kinds[column] == "empty" for column in values):
         raise InputError(f"{name}: no column holds numbers. Expected gene ids, then one column for each sample.")
     if annotation := sorted(set(others) - {*values, symbols}):
@@ -103,7 +106,8 @@ def choose_columns(
         texts = [column for column in annotation if kinds[column] == "text"]
         review = partial(odd_genes, name, trusting, _beside_text(values, texts))
     else:
-        review = partial(odd_samples, name, trusting)
+        results = [bisect(values, one) - 0.5 for one in annotation if simplify(headers[one]) in _USUAL_RESULTS]
+        review = partial(odd_samples, name, trusting, results)
         if not trusting:
             _refuse_two_measures(name, [headers[column] for column in values])
     lenient = [[column for column in values if kinds[column] == kind] for kind in ("mixed", "codes")]

@@ -29,6 +29,22 @@ def twin_columns(values: Values, is_log: NDArray[np.bool_]) -> tuple[int, int] |
     return _in_same_order(values) or _same_steps(np.where(is_log, values, np.log2(values)))
 
 
+def zero_with_a_group(values: Values) -> dict[int, str]:
+    """Return a column that is 0 just where several others all are, as their mean is in any units; or nothing.
+
+    A shallow library has zeros of its own, and a deep one finds genes that all the others miss.
+    """
+    zero = (values == 0).astype(np.float32)
+    n_zeros = zero.sum(axis=0)
+    if len(n_zeros) > _MOST_COLUMNS:
+        return {}
+    shared = zero.T @ zero
+    group = (shared >= 0.98 * n_zeros[:, None]) & (n_zeros >= 1.2 * n_zeros[:, None] + _FEWEST_ROWS)
+    all_zero = ((1 - zero) @ group.T.astype(np.float32) == 0).sum(axis=0)
+    found = (n_zeros >= _FEWEST_ROWS) & (group.sum(axis=1) > 1) & (all_zero <= 1.02 * n_zeros)
+    return {int(found.argmax()): "it is 0 just where several others are, like their mean"} if found.any() else {}
+
+
 def _in_same_order(values: Values) -> tuple[int, int] | None:
     """A column that is another one scaled or logged never reverses two of its rows. Replicates always do."""
     ranks = np.argsort(np.argsort(values, axis=0), axis=0).astype(np.float32)

@@ -5,25 +5,29 @@ but odd one is refused.
 """
 
 import re
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from difflib import SequenceMatcher
 
 import numpy as np
 
 from coexpr_dask.errors import InputError, examples
-from coexpr_dask.io.affixes import shape
-from coexpr_dask.io.column_names import TRAITS, paired_families
+from coexpr_dask.io.column_names import TRAITS, named_unlike_the_rest, paired_families
 from coexpr_dask.io.column_noise import columns_with_one_noise, noiseless_column
 from coexpr_dask.io.column_traits import LARGEST_LOG, ColumnTraits, Flags, Values
-from coexpr_dask.io.derived_columns import derived_column, twin_columns
+from coexpr_dask.io.derived_columns import derived_column, twin_columns, zero_with_a_group
+from coexpr_dask.io.result_columns import among_results, statistics_of_change
 
 _FEWEST_ROWS, _FEWEST_COLUMNS = 15, 4
 _MOST_DOUBTS = 6
 
 
-def odd_samples(name: str, trusting: bool, columns: Sequence[str], values: Values, n_rows: int) -> dict[int, str]:
-    """Return the places of the columns that are not samples, with the reason. ``trusting`` refuses none."""
+def odd_samples(
+    name: str, trusting: bool, results: Collection[float], columns: Sequence[str], values: Values, n_rows: int
+) -> dict[int, str]:
+    """Return the places of the columns that are not samples, with the reason. ``trusting`` refuses none.
+
+    ``results`` says where, between these columns, the table has others that are named as the results of a test.
+    """
     live = np.flatnonzero((np.abs(values) > 0).any(axis=0))  # an empty library is left to the look at the samples
     aside: dict[int, str] = {}
     doubted: dict[str, str] = {}
@@ -32,7 +36,7 @@ def odd_samples(name: str, trusting: bool, columns: Sequence[str], values: Value
     with np.errstate(all="ignore"):
         if not trusting and len(columns) > n_rows:
             _refuse_if_transposed(name, columns, values[:, live])
-        while len(live) >= _FEWEST_COLUMNS:
+        while len(live) >= _FEWEST_COLUMNS and len(doubted) < _MOST_DOUBTS:
             traits = ColumnTraits(values[:, live])
             names = [columns[place] for place in live.tolist()]
             pairings = list(paired_families(names))
@@ -40,16 +44,18 @@ def odd_samples(name: str, trusting: bool, columns: Sequence[str], values: Value
                 if traits.measure_differently(first, second):
                     raise two_measures_error(name, names[first[0]], names[second[0]])
             found = traits.counters(n_rows) or traits.strangers()
+            results = {*results, *(live[place] for place in found if not traits.whole[place])}
+            odd = {} if found or trusting else traits.doubts(names)
             twins = None if found or trusting else _twins(traits, pairings)
             # Two statistics, such as limma's t and B, may follow from each other too.
-            if twins and (traits.r[list(twins)].max() > traits.typical / 2 or not traits.doubts(names)):
+            if twins and (traits.r[list(twins)].max() > traits.typical / 2 or not odd):
                 if doubted:
                     break
                 raise two_measures_error(name, *(names[place] for place in twins))
             derived = {} if found else derived_column(traits.values)
             found = found or ({} if traits.centred else derived)  # centred samples also follow from each other
-            doubts = {} if found or trusting else derived or _doubts(traits, names)
-            if not (found or doubts) or len(doubted) >= _MOST_DOUBTS:
+            doubts = {} if found or trusting else derived or odd or _hidden(traits, names, live.tolist(), results)
+            if not (found or doubts):
                 break
             aside |= {int(live[place]): why for place, why in found.items()}
             doubted |= {names[place]: why for place, why in doubts.items()}  # and go on, to name them all at once
@@ -63,8 +69,15 @@ def _twins(traits: ColumnTraits, pairings: list[tuple[list[int], list[int]]]) ->
     return twin_columns(traits.values, traits.is_log) or columns_with_one_noise(traits.values, traits.is_log, pairings)
 
 
-def _doubts(traits: ColumnTraits, names: Sequence[str]) -> dict[int, str]:
-    return traits.doubts(names) or traits.misfits(names) or noiseless_column(traits.values, traits.is_log)
+def _hidden(traits: ColumnTraits, names: list[str], places: list[int], results: Collection[float]) -> dict[int, str]:
+    """Return columns that look like samples at first sight, and may not be."""
+    return (
+        traits.misfits(names)
+        or noiseless_column(traits.values, traits.is_log)
+        or zero_with_a_group(traits.values)
+        or statistics_of_change(traits)
+        or among_results(names, places, results)
+    )
 
 
 def odd_genes(
@@ -74,9 +87,8 @@ def odd_genes(
     with np.errstate(all="ignore"):
         whole, largest = _is_whole(values), np.fmax.reduce(np.abs(values), axis=0)
         in_logs = np.nanquantile(largest, 0.9) < LARGEST_LOG and np.mean(whole[largest > 1]) < 0.5
-    shapes = list(map(shape, columns))
-    usual, count = Counter(shapes).most_common(1)[0]
-    other_name = np.array(shapes) != usual if count >= max(0.8 * len(shapes), len(shapes) - 30) else False
+    other_name = named_unlike_the_rest(columns)
+    other_name &= other_name.sum() <= min(0.2 * len(columns), 30)
     # A silent gene is all 0, and a barely expressed one 0 and 1, on any scale.
     other_values = (whole != (np.mean(whole[largest > 1]) > 0.5)) & (largest > 1) | in_logs & (
         largest > 3 * LARGEST_LOG

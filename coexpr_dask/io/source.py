@@ -144,7 +144,11 @@ def _checked_blocks(source: Source, noun: str, unique: bool, odd: OddRows) -> It
                 )
             gaps += int(np.isnan(values).sum())
             first_gaps += [f"{unit} {lines[place]}" for place in np.flatnonzero(np.isnan(values).any(axis=1))[:4]]
-        block = Block(ids, values) if plain else Block([ids[place] for place in keep], values[keep])
+        block = (
+            Block(ids, values)
+            if plain or len(keep) == len(ids)
+            else Block([ids[place] for place in keep], values[keep])
+        )
         odd.add(block.ids, block.values)
         yield block
     if not seen:

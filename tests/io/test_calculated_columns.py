@@ -30,6 +30,10 @@ def study(rng):
         "fold change": (means[:, 1] + 0.5) / (means[:, 0] + 0.5),
         "variation": 100 * linear.std(axis=1) / (linear.mean(axis=1) + 1e-9),
         "samples detected": (counts > 5).sum(axis=1),
+        "mean FPKM": (linear / lengths / 20).mean(axis=1),
+        "length in kb": lengths,
+        "F": 3 * np.log2(means + 1).var(axis=1) / (0.02 + 2 ** -centre[:, 0]),
+        "-log p": rng.exponential(0.43, n) + np.abs(np.diff(np.log2(means[:, :2] + 1))[:, 0]) * np.sqrt(centre[:, 0]),
         "z-scores": (logs - centre) / (logs.std(axis=1, keepdims=True) + 1e-9),
         "shrunken logs": centre + (logs - centre) * 2**centre / (2**centre + 30),
     }
@@ -53,6 +57,29 @@ def test_a_calculated_column_gives_the_clean_table_or_a_refusal(scale):
                 assert "--drop-samples" in str(error)
             else:
                 assert found.columns.equals(clean.columns), (seed, kind)
+
+
+@pytest.mark.parametrize("names", [("value_1", "value_2"), ("treated", "control")])
+@pytest.mark.parametrize("results", [("log2FoldChange", "pvalue"), ("change", "chance")])
+def test_columns_among_the_results_are_refused_even_if_their_values_are_those_of_samples(names, results):
+    rng = np.random.default_rng(0)
+    logs = pd.DataFrame(rng.normal(8, 2, (300, 1)) + rng.normal(0, 0.3, (300, 8))).rename(index="G{}".format)
+    logs.columns = [*names, *map("leaf_{}".format, range(6))]
+    assert cx.read_expression(logs).shape == logs.shape
+    tests = pd.DataFrame(dict(zip(results, [rng.normal(0, 1, 300), rng.random(300)], strict=True)), logs.index)
+    assert cx.read_expression(pd.concat([tests, logs.iloc[:, 2:]], axis=1)).columns.equals(logs.columns[2:])
+    with pytest.raises(cx.InputError, match=f"--drop-samples '{','.join(names)}'"):
+        cx.read_expression(pd.concat([logs.iloc[:, :2], tests, logs.iloc[:, 2:]], axis=1))
+
+
+@pytest.mark.parametrize(("level", "name", "reason"), [(1, "s8", "0 just where"), (6, "leaf", "name and values")])
+def test_a_mean_in_other_units_is_refused(level, name, reason):
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(np.exp(rng.normal(level, 2, (800, 1)) + rng.normal(0, 0.15, (800, 8))))
+    cpm = pd.DataFrame(counts * rng.uniform(0.9, 1.1, 8)).rename(index="G{}".format, columns="s{}".format)
+    assert cx.read_expression(cpm).shape == cpm.shape
+    with pytest.raises(cx.InputError, match=f"{name} .*{reason}"):
+        cx.read_expression(cpm.assign(**{name: cpm.iloc[:, :4].mean(axis=1) / rng.lognormal(0, 0.8, 800)}))
 
 
 def test_technical_replicates_and_corrected_batches_are_samples():

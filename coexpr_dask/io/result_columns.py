@@ -1,0 +1,59 @@
+"""Find the results of a differential analysis that pass for samples in their range and their likeness to them."""
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+import pandas as pd
+
+from coexpr_dask.io.affixes import shape
+from coexpr_dask.io.column_names import plain_words
+from coexpr_dask.io.column_traits import ColumnTraits
+
+_FEWEST_ROWS, _MOST_SUSPECTS = 50, 20
+_LEVEL_DEGREE, _NEAREST = 3, 3
+_RELATED = 0.75  # a column that is this like a sample may be of the tissue in which they differ
+_LONGEST_STRAY_RUN, _FEWEST_SAMPLES = 2, 4
+
+
+def statistics_of_change(traits: ColumnTraits) -> dict[int, str]:
+    """Return the columns that are high where the samples differ, as F and -log p are.
+
+    Both these and another tissue go loosely with the genes' level. Beyond that, a tissue is if anything low in the
+    genes that vary among the others.
+    """
+    apart = traits.r < 0.8 * traits.typical
+    if traits.typical < 0.7 or len(traits.values) < _FEWEST_ROWS or (~apart).sum() < 3 or not apart.any():
+        return {}
+    samples = traits.unit[:, ~apart]
+    logs = np.nan_to_num(traits.values[:, ~apart]) if traits.is_log[~apart].all() else samples
+    level, spread = (_ranks(one) for one in (samples.mean(axis=1), (logs - logs.mean(axis=0)).std(axis=1)))
+    found = {}
+    for place in np.argsort(traits.r)[: min(apart.sum(), _MOST_SUSPECTS)].tolist():
+        likeness = traits.unit[:, place] @ samples
+        if likeness.max() > _RELATED:
+            continue
+        nearest = samples[:, np.argsort(likeness)[-_NEAREST:]]
+        known = np.column_stack([np.vander(level, _LEVEL_DEGREE + 1), nearest])
+        both = np.column_stack([spread, _ranks(traits.unit[:, place])])
+        rest = both - known @ np.linalg.lstsq(known, both, rcond=None)[0]
+        if np.corrcoef(rest.T)[0, 1] > 0.12 + 2 / np.sqrt(len(rest)):
+            found[place] = "high where the samples differ, like a test statistic"
+    return found
+
+
+def among_results(names: Sequence[str], places: Sequence[int], results: Collection[float]) -> dict[int, str]:
+    """Return the columns that stand with a table's results, not with its samples, whatever their values.
+
+    ``places`` and ``results`` say where in the table these columns and the known results lie.
+    """
+    if not results:
+        return {}
+    runs = np.searchsorted(sorted(results), places)
+    sizes, shapes = np.bincount(runs), np.array(list(map(shape, names)))
+    stray = (sizes[runs] <= _LONGEST_STRAY_RUN) & ~np.isin(shapes, shapes[sizes[runs] > _LONGEST_STRAY_RUN])
+    odd = plain_words(names) | stray & (sizes.max() >= _FEWEST_SAMPLES)
+    return dict.fromkeys(np.flatnonzero(odd).tolist(), "it stands with the results, and is named unlike the samples")
+
+
+def _ranks(values: np.ndarray) -> np.ndarray:
+    return pd.Series(values).rank(pct=True).to_numpy()
