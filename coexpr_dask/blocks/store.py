@@ -153,11 +153,9 @@ class Store:
     def name_genes(self, symbols: Mapping[str, str], *, shared: bool = False) -> None:
         """Keep the genes' symbols. They change no value, so a finished store takes them too, if it can be written.
 
-        A ``shared`` store keeps those that it has, and only this handle gets the new ones.
+        A ``shared`` store keeps those that it has.
         """
-        if symbols and shared and "symbols" in self.attrs:
-            self.attrs["symbols"] = dict(symbols)
-        elif symbols and symbols != self.attrs.get("symbols"):
+        if symbols and symbols != self.attrs.get("symbols") and not (shared and "symbols" in self.attrs):
             with suppress(OSError):
                 self.update(symbols=dict(symbols))
 

@@ -50,7 +50,7 @@ class Finished:
         tables = {
             pair.species: pair.conservation if pair.candidates is None else pair.candidates for pair in results.pairs
         }
-        networks = {name: named(network, name, results.gene_names) for name, network in results.similarities.items()}
+        networks = results.similarities
         return cls(list(networks), networks.__getitem__, lambda *two: tables[two], results.run)
 
     @classmethod
@@ -71,7 +71,7 @@ class Finished:
                 found = store.attrs if (store := Store.peek(path)) else {}
                 made = (record["parameters"]["method"], facts["input_digest"], facts["preparation"])
                 if (found.get("method"), found.get("input_digest"), found.get("preparation")) == made:
-                    return named(Similarity.open(path), name, gene_names())
+                    return _named(Similarity.open(path), name, gene_names())
             raise StoreError(f"The network of {name} is no longer at {facts['store']}. Run compare again to build it.")
 
         def table(first: str, second: str) -> pd.DataFrame:
@@ -117,10 +117,10 @@ class Finished:
         return layout_order(pairs[pairs["type"] == "1:1"] if self.parameters["use_only_1to1"] else pairs)
 
 
-def named(network: Similarity, species: str, gene_names: pd.DataFrame | None) -> Similarity:
+def _named(network: Similarity, species: str, gene_names: pd.DataFrame | None) -> Similarity:
     """Give a handle the symbols of one run. A store that runs share may hold another's."""
     if gene_names is not None and (own := gene_names["species"] == species).any():
-        network.attrs["symbols"] = dict(zip(gene_names["gene"][own], gene_names["symbol"][own], strict=True))
+        network.symbols = dict(zip(gene_names["gene"][own], gene_names["symbol"][own], strict=True))
     return network
 
 

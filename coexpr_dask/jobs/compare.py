@@ -3,6 +3,7 @@
 import dataclasses
 import logging
 from collections.abc import Sequence
+from copy import copy
 from functools import cache, partial
 from typing import Any
 
@@ -209,10 +210,6 @@ class CompareAnalysis(Analysis[CompareSettings, Comparison]):
     def compute(self) -> Comparison:
         names, scoring = [one.name for one in self.species], self.settings.part(Scoring)
         networks = self._networks()
-        for place, (one, network) in enumerate(zip(self.species, networks, strict=True)):
-            network.store.name_genes(one.symbols, shared=place not in self.builds or self.context.cache is not None)
-            if place in self.builds:  # a reused store may hold another run's
-                network.attrs["symbols"] = dict(one.symbols)
         pairs = []
         for (a, b), matched in self.matched.items():
             units = (
@@ -295,10 +292,15 @@ class CompareAnalysis(Analysis[CompareSettings, Comparison]):
             build.first = references + [gene for matched, column in own for gene in matched.pairs[column].tolist()]
             build.label = f"sp{place + 1}"
             build.rows_wanted = None if build.existed else len(set(build.first if self._reports else references))
-        built = dict(zip(self.builds, map(self.context.keep, build_all(list(self.builds.values()))), strict=True))
-        return [
-            one.data if isinstance(one.data, Similarity) else built[place] for place, one in enumerate(self.species)
-        ]
+        built = dict(zip(self.builds, build_all(list(self.builds.values())), strict=True))
+        networks = []
+        for place, one in enumerate(self.species):
+            if isinstance(one.data, Similarity):
+                networks.append(network := copy(one.data))  # the caller's handle keeps its own symbols
+                network.symbols = one.symbols
+            else:
+                networks.append(self.context.keep(built[place], one.symbols))
+        return networks
 
     def _expression(self, *places: int) -> list[Prepared]:
         return [data for place in places if isinstance(data := self.species[place].data, Prepared)]

@@ -85,13 +85,13 @@ class BuildSimilarity(Analysis[SimilaritySettings, Similarity]):
         self.build = Build(prepared, method, place, self.engine, settings.overwrite)
         self.build.first = [] if first is None else list(map(str, first))
         (self.build.symbols,) = gene_symbols([prepared.expression], [preparation])
-        return Loaded(key, [prepared.facts | {"reused": self.build.reused}], symbols=self.build.symbols)
+        return Loaded(key, [prepared.facts | {"reused": self.build.reused}])
 
     def needs(self) -> Needs:
         return Needs([self.build.task_bytes], self.build.reading_bytes, disk=[(self.build.path, self.build.disk_bytes)])
 
     def compute(self) -> Similarity:
-        return self.context.keep(build_all([self.build])[0])
+        return self.context.keep(build_all([self.build])[0], self.build.symbols)
 
 
 def describe_store(path: PathLike) -> dict[str, Any]:

@@ -86,7 +86,7 @@ class Consensus:
                 if quantile:
                     self._fill_quantile(matrix, power, exponents)
                 store.update(calibration_quantiles=levels, exponents=exponents)
-        tom = search.context.keep(Similarity(store))
+        tom = search.context.keep(Similarity(store), search.dataset.symbols)
         found = detect(tom.matrix, search.cut, search.engine)
         result = Clustering(
             power, note, fits, tom, found["tree"], search.stages(table, found["labels"], resamples, quantile)

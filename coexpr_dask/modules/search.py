@@ -80,7 +80,7 @@ class Search:
         with self.open_store(table, power, {}) as (store, matrix):
             if not store.finished:
                 self.fill(matrix, table.to_numpy(), power)
-        return self.context.keep(Similarity(store)), power, note, fits
+        return self.context.keep(Similarity(store), self.dataset.symbols), power, note, fits
 
     def single(self) -> Clustering:
         tom, power, note, fits = self.tom()

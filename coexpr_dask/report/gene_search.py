@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from coexpr_dask.blocks.engine import Engine
 from coexpr_dask.conservation.comparison import PairResult
-from coexpr_dask.conservation.finished import named
 from coexpr_dask.conservation.partners import TOP
 from coexpr_dask.conservation.result import Comparison
 from coexpr_dask.io.orthologs import GENES
@@ -25,7 +24,7 @@ def gene_section(comparison: Comparison) -> Section:
     """If the data would be too large, partners are cut first, and then the comparisons without the first species."""
     if not comparison.top_partners:
         comparison.find_top_partners(Engine())
-    networks = {name: named(one, name, comparison.gene_names) for name, one in comparison.similarities.items()}
+    networks = comparison.similarities
     species = [_names(name, network) for name, network in networks.items()]
     index = np.dtype("<u2" if max(network.shape[0] for network in networks.values()) < 1 << 16 else "<u4")
     room = MOST_BYTES - sum(len(text) + 3 for one in species for text in (*one["genes"], *one["symbols"]))

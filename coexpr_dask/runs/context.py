@@ -73,15 +73,11 @@ class Context:
         self.destinations[beside := hidden_sibling(path, _NEXT + key[:8])] = path
         return beside
 
-    def keep(self, network: Similarity) -> Similarity:
-        """Make a finished network part of the result."""
-        network.scratch = vars(self).get("_home")
+    def keep(self, network: Similarity, symbols: Symbols) -> Similarity:
+        """Make a finished network part of the result. Its store gets the symbols when the result is published."""
+        network.scratch, network.symbols = vars(self).get("_home"), dict(symbols)
         self._networks.append(network)
         return network
-
-    def name_genes(self, symbols: Symbols) -> None:
-        for network in self._networks:
-            network.store.name_genes(symbols, shared=self.cache is not None)
 
     def keep_until_exit(self) -> None:
         """Let networks that have no place last as long as the process, since no handle on them exists yet."""
@@ -95,6 +91,7 @@ class Context:
 
     def place_networks(self) -> None:
         for network in self._networks:
+            network.store.name_genes(network.symbols, shared=self.cache is not None)
             if path := self.destinations.get(network.path):
                 put_in_place(network.store, path)
 

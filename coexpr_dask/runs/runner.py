@@ -84,7 +84,6 @@ def run(kind: type[Analysis[Any, R]], settings: Settings) -> R:
             if folder:
                 folder.claim()
             result = analysis.compute()
-            context.name_genes(loaded.symbols)
             if isinstance(result, Result):
                 result.name_genes(loaded.symbols)
                 result.run = _record(analysis, loaded, result.run, began, time.perf_counter() - clock)

@@ -42,7 +42,8 @@ def save_result(result: Result, file: Path, places: dict[Path, Path]) -> None:
         if isinstance(value, np.ndarray):
             return {"array": [member(pd.DataFrame({"0": value.reshape(-1)})), value.shape]}
         if isinstance(value, Similarity):
-            return {"network": [str(places.get(value.path, value.path)), value.attrs["key"]]}
+            place = str(places.get(value.path, value.path))
+            return {"network": [place, value.attrs["key"], list(value.symbols.items())]}
         if dataclasses.is_dataclass(value):
             fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
             return {"object": [type(value).__module__, type(value).__name__, encode(fields)]}
@@ -90,10 +91,11 @@ def _index(levels: list[list[Any]], names: list[Any]) -> pd.Index:
     return pd.MultiIndex.from_arrays(levels, names=names) if len(levels) > 1 else pd.Index(levels[0], name=names[0])
 
 
-def _network(path: str, key: str) -> Similarity:
+def _network(path: str, key: str, symbols: list[tuple[str, str]]) -> Similarity:
     network = Similarity.open(locate(path))
     if network.attrs["key"] != key:
         raise StoreError(f"{path} holds another network now.")
+    network.symbols = dict(symbols)
     return network
 
 

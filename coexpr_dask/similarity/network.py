@@ -44,6 +44,7 @@ class Similarity:
         self.attrs = store.attrs
         self.encoding = Encoding(store.attrs["dtype"], *(store.attrs["value_range"] or (-np.inf, np.inf)))
         self.genes = pd.Index(store.read_labels("gene"), name="gene")  # in the store's order
+        self.symbols: dict[str, str] = store.attrs.get("symbols", {})  # by gene; a run may give its own
         self.scratch: Scratch | None = None  # set where the store should live only as long as this handle
 
     @classmethod
@@ -66,11 +67,6 @@ class Similarity:
     def left_out(self) -> dict[str, list[str]]:
         """The genes of the input that are not in the network, by reason."""
         return self.attrs["left_out"]
-
-    @property
-    def symbols(self) -> dict[str, str]:
-        """The symbol of each gene that has one."""
-        return self.attrs.get("symbols", {})
 
     @cached_property
     def levels(self) -> pd.DataFrame | None:

@@ -107,6 +107,7 @@ def test_a_cached_network_lends_no_symbols_to_another_run(small):
     named = cx.compare(*small.expression, small.orthologs, cache_dir="cache", gene_names="names.csv")
     plain = cx.compare(*small.expression, small.orthologs, cache_dir="cache")
     assert [len(one.conservation.filter(like="symbol").columns) > 0 for one in (named, plain)] == [True, False]
+    assert [bool(one.similarities["sp1"].symbols) for one in (named, plain)] == [True, False]
 
 
 def test_the_third_annotated_table_is_no_ortholog_table():
