@@ -62,12 +62,17 @@ if __name__ == "__main__":
     # Without a safe path, `python -m` would take the package in the working folder.
     earlier = mock.patch.dict(os.environ, PYTHONPATH=str(arguments.checkout.resolve()), PYTHONSAFEPATH="1")
     with tempfile.TemporaryDirectory(prefix="benchmark-", dir=".") as temporary:
-        bench = Bench((arguments.work or Path(temporary)).resolve(), arguments.repeats, False)
+        bench = Bench((arguments.work or Path(temporary)).resolve(), 1, False)
         bench.compare(small := bench.inputs(2000), repeats=1)  # compiles the kernels
         with earlier:
             bench.compare(small, repeats=1)
         for case in arguments.cases:
-            ours = (timed := CASES[case](bench))()
-            label = f"{case} ({serial_share(bench, ours):.1%} serial)" if (bench.out / "run.json").exists() else case
-            with earlier:
-                show(label, ours, ("earlier", timed()))
+            timed, turns = CASES[case](bench), []
+            for _ in range(arguments.repeats):  # by turns, since a shared machine's speed drifts
+                with earlier:
+                    theirs = timed()
+                ours = timed()
+                serial = f" ({serial_share(bench, ours):.1%} serial)" if (bench.out / "run.json").exists() else ""
+                turns.append((ours.seconds / theirs.seconds, case + serial, ours, theirs))
+            _, label, ours, theirs = sorted(turns, key=lambda turn: turn[0])[len(turns) // 2]
+            show(label, ours, ("earlier", theirs))

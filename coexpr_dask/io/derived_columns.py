@@ -117,10 +117,12 @@ def _group_statistic(values: Values) -> dict[int, str]:
     telling = np.diff(np.sort(values, axis=0), axis=0).astype(bool).sum(axis=0) >= len(values) / 2
     sums = np.unique((values * np.arange(1, len(values) + 1)[:, None]).sum(0), return_inverse=True, return_counts=True)
     telling &= sums[2][sums[1]] == 1
+    lowest, highest = np.where(telling, values[-1] - tolerance[-1], np.inf), values[-1] + tolerance[-1]
     for size in range(2, width if width <= 40 else 7):
         runs = sliding_window_view(values, size, axis=1)
-        near = np.abs(_of_runs(runs[-1])[:, :, None] - values[-1]) <= np.where(telling, tolerance[-1], -1)
-        kinds, starts, columns = np.nonzero(near)  # by one row; only these are tried in the others
+        in_one_row = _of_runs(runs[-1])[:, :, None]  # only what agrees there is tried in the others
+        near = (in_one_row >= lowest) & (in_one_row <= highest)
+        kinds, starts, columns = np.unravel_index(np.flatnonzero(near), near.shape)
         outside = (columns < starts) | (columns >= starts + size)
         kinds, starts, columns = kinds[outside], starts[outside], columns[outside]
         expected = _of_runs(runs[:, starts])[kinds, :, np.arange(len(kinds))].T

@@ -192,7 +192,8 @@ class Table:
             ).combine_chunks()
         except pa.ArrowInvalid:
             return None
-        if table.num_rows != block.count(b"\n") + (not block.endswith(b"\n")):  # a stray quote has joined lines
+        line_ends = np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n"))  # bytes.count would hold the GIL
+        if table.num_rows != line_ends + (not block.endswith(b"\n")):  # a stray quote has joined lines
             return None
         columns = [table[name].to_pylist() for name in texts]
         if any(_IRREGULAR.search("\n".join(["", *column])) for column in columns) or not all(
