@@ -97,7 +97,17 @@ def method_of(networks: Sequence[Similarity]) -> dict[str, Any]:
                 f"{networks[0].path} was built by {made[0]}, but {network.path} by {made[1]}. "
                 "Build all networks with one method."
             )
+    require_like_values(first["method"], [one.attrs["preparation"] for one in networks])
     return first
+
+
+def require_like_values(method: str, preparations: Sequence[dict[str, Any]]) -> None:
+    """Refuse an aggregate, which holds ranks, beside a network that holds plain correlations."""
+    if method == "pcc" and len({"aggregated" in one for one in preparations}) > 1:
+        raise InputError(
+            "Only some of the networks are aggregates of studies, so some hold ranks and some correlations. Give "
+            "--aggregate-by for all species or, if one has a single study, build all with --method pcc_mr."
+        )
 
 
 def match_networks(networks: Sequence[Similarity], orthologs: Any, use_only_1to1: bool = True) -> Matched:

@@ -36,7 +36,8 @@ def partners(results: Any, gene: str, top: int = TOP, species: Sequence[str] | s
     -------
     DataFrame
         A row for each gene that is in the top in any species. Against the gene's own species, ``status_...`` is
-        ``kept``, ``lost``, ``gained`` or ``no ortholog``. ``attrs["genes"]`` has the gene that was followed in each.
+        ``kept``, ``lost``, ``gained``, ``neither`` or ``no ortholog``. ``attrs["genes"]`` has the gene that was
+        followed in each.
 
     Examples
     --------
@@ -127,7 +128,7 @@ def status(at_home: pd.Series, there: pd.Series, top: int) -> pd.Series:
         "lost": at_home <= top,
         "gained": there <= top,
     }
-    return pd.Series(np.select(list(cases.values()), list(cases), ""), at_home.index, object).replace({"": None})
+    return pd.Series(np.select(list(cases.values()), list(cases), "neither"), at_home.index, object)
 
 
 def ranks_of(network: Similarity, gene: str) -> pd.Series:

@@ -66,6 +66,18 @@ class Differences(Result):
             removed += f" and {flagged - modules['specific'].sum():,} of the {flagged:,} specific modules"
         return f"The shuffle test removed {removed} that {self.method.title} alone gives (--original)."
 
+    @property
+    def advice(self) -> list[str]:
+        """What to try, if no pair passed."""
+        if self.n_passed:
+            return []
+        if self.n_original or not self.method.is_checked:
+            return ["Either the conditions are alike, or the samples are too few to tell a change from chance."]
+        return [
+            f"No pair meets the rule ({self.method.rule}). The conditions may be alike, or it may be too strict for "
+            "these data. You may relax it (see --help), since the shuffle test still guards against chance."
+        ]
+
     def __repr__(self) -> str:
         passed = f"{self.n_passed:,} of {self.n_tested:,} pairs passed ({self.rule})"
         capped = self.n_written < self.n_passed

@@ -11,7 +11,7 @@ import pandas as pd
 
 from coexpr_dask.conservation.background import affordable_ranks, background_needs
 from coexpr_dask.conservation.branches import changes, changes_by_branch
-from coexpr_dask.conservation.ccs import method_of
+from coexpr_dask.conservation.ccs import method_of, require_like_values
 from coexpr_dask.conservation.cliques import MOST_CLIQUES, find_cliques
 from coexpr_dask.conservation.comparison import compare_pair
 from coexpr_dask.conservation.controls import with_samples_checked
@@ -135,8 +135,7 @@ class CompareAnalysis(Analysis[CompareSettings, Comparison]):
             sizes = {"n_genes": len(one.genes.genes), "n_left_out": len(one.genes.reasons())}
             stored = {"store": str(path), "dtype": self._dtype(place), "reused": reused}
             inputs.append({"species": one.name, "source": one.genes.name} | sizes | facts | stored)
-        if len({"aggregated" in one["preparation"] for one in inputs}) > 1:
-            log.warning("Only some of the networks are aggregates of studies, so their scores are not like with like")
+        require_like_values(settings.method, [one["preparation"] for one in inputs])
         looks = [look_at([data], [self.species[place].name]) for place, data in prepared.items()]
         self.ortholog_digest = table_digest(*tables.values())
         identity = [

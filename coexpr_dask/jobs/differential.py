@@ -212,7 +212,7 @@ class DiffAnalysis(Analysis[DiffSettings, Differences]):
             check = ShuffleTest.run(self.data, method.shuffles, method.seed, pairs, self._takes_counts)
         outcome = method.run(self.data, pairs, check)
         result = assemble(method, self.data, outcome)
-        log.info("%s", result.check)
+        log.info("%s", " ".join([result.check, *result.advice]))
         for caveat in result.caveats:
             log.warning("%s", caveat)
         parameters = {"method": self.name, "nodes": "genes" if self.gene_sets is None else "gene sets"}

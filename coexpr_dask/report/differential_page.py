@@ -12,10 +12,7 @@ _PAIRS_DRAWN = 4
 
 
 def differences_page(result: Differences) -> str:
-    advice = "Either the conditions are alike, or the samples are too few for this threshold."
-    sections = [
-        Section("Result", [*([] if result.n_passed else [advice]), result.check, *result.caveats], lead=repr(result))
-    ]
+    sections = [Section("Result", [*result.advice, result.check, *result.caveats], lead=repr(result))]
     if "module_comparison" in result.own_tables:
         text = "jaccard_sum is a module's overlap with the other condition's modules: near 1 if it is found there too."
         picture = Picture(

@@ -59,9 +59,10 @@ def about(field: dataclasses.Field[Any]) -> About:
 class Settings:
     """The base of all settings. Values are checked and brought to one form, so 8, 8.0 and NumPy's 8 are equal."""
 
-    def __new__(cls, *_: Any, **keywords: Any) -> Self:
+    def __new__(cls, *arguments: Any, **keywords: Any) -> Self:
         self = super().__new__(cls)
-        vars(self)["_stated"] = frozenset(keywords)
+        positional = [field.name for field in dataclasses.fields(cls) if not field.kw_only]
+        vars(self)["_stated"] = frozenset([*positional[: len(arguments)], *keywords])
         return self
 
     def __post_init__(self) -> None:

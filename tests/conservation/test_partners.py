@@ -22,10 +22,8 @@ def test_partners_against_whole_matrices(clade_run, cli):
     ranks = pd.DataFrame({name: top_of(network, "G000007") for name, network in result.similarities.items()})
     assert sorted(table.index) == sorted(ranks.index[(ranks <= 10).any(axis=1)])
     assert np.array_equal(table.filter(like="rank_"), ranks.loc[table.index])
-    words = {(True, True): "kept", (True, False): "lost", (False, True): "gained", (False, False): ""}
-    assert table["status_F"].fillna("").tolist() == [
-        words[a <= 10, f <= 10] for a, f in table[["rank_A", "rank_F"]].values
-    ]
+    words = {(True, True): "kept", (True, False): "lost", (False, True): "gained", (False, False): "neither"}
+    assert table["status_F"].tolist() == [words[a <= 10, f <= 10] for a, f in table[["rank_A", "rank_F"]].values]
     assert list(cx.partners(result, "G000007", species=["F", "B"])) == [
         "gene",
         "symbol",
@@ -102,7 +100,7 @@ def test_the_report_finds_a_middling_gene_and_opens_its_partners(clade_run):
         assert [float(row[2]) for row in scores] == pytest.approx(own["CCS"].tolist(), abs=6e-4)
         shown = {row[0]: row[-1].rpartition(" ")[2] for row in partners}
         labels = expected["symbol"] + " (" + expected["gene"] + ")"
-        assert shown == dict(zip(labels, expected["status_F"].fillna(""), strict=True))
+        assert shown == dict(zip(labels, expected["status_F"].replace("neither", ""), strict=True))
         page.fill("#genes input", "alert(3)")
         page.press("#genes input", "Enter")
         assert page.inner_text("#gene h3").startswith("</script><img")

@@ -173,6 +173,12 @@ def test_what_was_removed_is_told(planted, cli):
     assert told in Path("out/report.html").read_text()
 
 
+def test_a_rule_that_no_pair_meets_is_named(planted):
+    strict, relaxed = (run("codc", planted, min_distance=least) for least in (0.99, 0.3))
+    assert "No pair meets the rule (distance ≥ 0.99)" in strict.report()
+    assert relaxed.n_passed > 0 == len(relaxed.advice)
+
+
 def test_a_sample_in_both_conditions_is_refused(planted):
     with pytest.raises(cx.InputError, match="a3 = again"):
         run("ztest", [planted[0], planted[1].assign(again=planted[0]["a3"])])

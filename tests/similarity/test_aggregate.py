@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -59,3 +61,14 @@ def test_two_species_are_compared_by_their_aggregates(small):
     assert "each study" in result.report()
     alone = cx.calculate_similarity(small.expression[1], sample_sheet=small.sample_sheets[1], aggregate_by="study")
     assert alone.attrs["key"] == result.similarities["sp2"].attrs["key"]
+
+
+def test_an_aggregate_is_compared_with_a_plain_network_only_as_mutual_ranks(small):
+    first, second = small.expression
+    aggregate = partial(cx.calculate_similarity, second, sample_sheet=small.sample_sheets[1], aggregate_by="study")
+    with pytest.raises(cx.InputError, match="some hold ranks and some correlations"):
+        cx.compare(first, aggregate(), small.orthologs)
+    with pytest.raises(cx.InputError, match="some hold ranks and some correlations"):
+        cx.calculate_ccs(cx.calculate_similarity(first, "pcc", "spearman"), aggregate(), small.orthologs)
+    result = cx.compare(first, aggregate("pcc_mr"), small.orthologs)  # stated by position, so no default replaces it
+    assert [one.attrs["method"] for one in result.similarities.values()] == ["pcc_mr", "pcc_mr"]
