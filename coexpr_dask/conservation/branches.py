@@ -56,6 +56,7 @@ def changes(pairs: pd.DataFrame, tree: SpeciesTree, min_drop: float = 0.2) -> Ch
     nodes = pd.DataFrame({"place": np.concatenate([group * len(names) + side for side in sides])})
     nodes["gene"], genes = pd.factorize(np.concatenate([pairs["gene_sp1"], pairs["gene_sp2"]]))
     joined = np.array([";" in str(gene) for gene in genes], bool)[nodes["gene"]]  # copies in one row
+    joined &= np.tile(pairs["type"] != "1:1", 2) if "type" in pairs else True  # whose ids may hold a ; too
     nodes = pd.concat([nodes, nodes[joined].assign(gene=-1)])
     single = np.bincount(nodes.drop_duplicates()["place"], minlength=len(groups) * len(names)) == 1
     single = single.reshape(len(groups), len(names))

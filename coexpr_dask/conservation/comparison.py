@@ -20,7 +20,7 @@ from coexpr_dask.conservation.verdict import Evidence, verdict
 from coexpr_dask.errors import InputError
 from coexpr_dask.io.orthologs import GENES, layout_order
 from coexpr_dask.io.skipped import pairs_left_out, skipped_table
-from coexpr_dask.io.symbols import with_symbols
+from coexpr_dask.io.symbols import with_own_symbols, with_symbols
 from coexpr_dask.runs.context import Context
 from coexpr_dask.settings.conservation import Scoring
 from coexpr_dask.similarity.network import Similarity
@@ -88,13 +88,14 @@ def compare_pair(
     roles = None
     if scoring.genome_background and expression:
         roles = with_symbols(role_changes(table, matched.references, expression()), symbols)
-        roles = with_symbols(roles, symbols[1] | symbols[0])
+        roles = with_own_symbols(roles, symbols, roles["changed_in"] == "sp2")
     skipped = matched.skipped
     if scoring.multicopy != "mean" and len(table) < len(candidates):
         passed_over = candidates[GENES].merge(table[GENES], how="left", indicator=True).query("_merge == 'left_only'")
         reason = f"not chosen by {'collapse' if scoring.collapse else f'strategy {scoring.multicopy}'}"
         skipped = skipped_table(skipped, pairs_left_out(passed_over, reason))
-    table, skipped = with_symbols(in_reading_order(table), symbols), with_symbols(skipped, symbols[1] | symbols[0])
+    table = with_symbols(in_reading_order(table), symbols)
+    skipped = with_own_symbols(skipped, symbols, skipped["input"] == "sp2")
     fair = fair or scores  # before any choice among copies
     evidence = Evidence.of(fair.table, fair.decoys, fair.random_ccs)
     said = verdict(table, evidence)

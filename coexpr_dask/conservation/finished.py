@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -68,9 +67,7 @@ class Finished:
         def network(name: str) -> Similarity:
             facts = inputs[name]
             for path in (folder / f"sp{names.index(name) + 1}.zarr", locate(facts["store"])):  # it may have been moved
-                found = store.attrs if (store := Store.peek(path)) else {}
-                made = (record["parameters"]["method"], facts["input_digest"], facts["preparation"])
-                if (found.get("method"), found.get("input_digest"), found.get("preparation")) == made:
+                if (store := Store.peek(path)) and store.attrs["key"] == facts.get("key"):
                     return _named(Similarity.open(path), name, gene_names())
             raise StoreError(f"The network of {name} is no longer at {facts['store']}. Run compare again to build it.")
 
@@ -93,14 +90,15 @@ class Finished:
         """Return a gene's id, and the chosen species, beginning with the first that has the gene."""
         names, gene = self.chosen(species), str(gene).strip()
         tried = names[:1] if species else names
-        for exact in (True, False):
-            for name in tried:
-                network = self.network(name)
-                as_it_is = gene in network.genes or gene in network.symbols.values()
-                if (as_it_is or not exact) and (found := find_gene(gene, network.genes, network.symbols)):
+        networks = {name: self.network(name) for name in tried}
+        as_spelt = [name for name, one in networks.items() if gene in {*one.all_ids, *one.symbols.values()}]
+        having = []
+        for name in as_spelt or tried:
+            if found := find_gene(gene, networks[name].all_ids, networks[name].symbols):
+                if found in networks[name].genes:
                     return found, [name, *(other for other in names if other != name)]
-        known = (name for name in tried if find_gene(gene, _all_ids(self.network(name)), self.network(name).symbols))
-        self.network(next(known, tried[0])).position(gene)  # says why it is not there
+                having.append(name)
+        networks[(having or tried)[0]].position(gene)  # says why it is not there
         raise AssertionError(gene)
 
     def pairs(self, first: str, second: str) -> pd.DataFrame:
@@ -128,7 +126,3 @@ def _read(path: Path, columns: Callable[[str], bool] | None = None) -> pd.DataFr
     with path.open("rb") as file:
         table = pd.read_csv(file, sep="\t", usecols=columns, dtype=str, na_filter=False)
     return table.apply(lambda cells: unprotected(cells) if "'" in "".join(cells) else cells)
-
-
-def _all_ids(network: Similarity) -> list[str]:
-    return [*network.genes, *chain(*network.left_out.values())]

@@ -12,6 +12,7 @@ from coexpr_dask.conservation.species import Species
 from coexpr_dask.conservation.unit_rows import UnitRows
 from coexpr_dask.errors import InputError
 from coexpr_dask.io.gene_sets import GeneSets, as_list, read_each
+from coexpr_dask.io.orthologs import listed_copies
 from coexpr_dask.io.prepare import Prepared
 from coexpr_dask.io.skipped import left_out, skipped_table
 from coexpr_dask.io.symbols import listed_symbols, taking_symbols
@@ -67,7 +68,7 @@ def enrich(
     conserved, by_branch, skipped = [], [], []
     for one in annotations:
         name, symbols = one.species.name, one.species.symbols
-        best = _best_pairs(name, tables)
+        best = _best_pairs(name, tables, units)
         scores = pd.DataFrame({other: pairs["score"] for other, pairs in best.items()}).mean(axis=1).to_frame("")
         ccs = pd.DataFrame({other: pairs["CCS"] for other, pairs in best.items()}).mean(axis=1)
         genes = scores.index
@@ -103,19 +104,21 @@ def _changed_sets(tables: list[pd.DataFrame]) -> pd.DataFrame:
     return adjusted(table).query("z > 0").sort_values("z", ascending=False, kind="stable", ignore_index=True)
 
 
-def _best_pairs(name: str, tables: Mapping[tuple[str, str], pd.DataFrame]) -> dict[str, pd.DataFrame]:
+def _best_pairs(
+    name: str, tables: Mapping[tuple[str, str], pd.DataFrame], units: Mapping[str, UnitRows]
+) -> dict[str, pd.DataFrame]:
     """Return, for each other species, the best pair of each gene of this one, and its score for its level."""
     best = {}
     for species, table in tables.items():
         if name in species:
             own, other = (1, 2) if species[0] == name else (2, 1)
             pairs = table.filter(["CCS", "orthogroup"]).assign(
-                gene=table[f"gene_sp{own}"].str.split(";"),
-                partner=table[f"gene_sp{other}"].str.partition(";")[0],
+                gene=listed_copies(table[f"gene_sp{own}"], units[name].genes),
+                partner=listed_copies(table[f"gene_sp{other}"], units[species[other - 1]].genes).str[0],
                 level=table["expression_sp1"].rank(pct=True) + table["expression_sp2"].rank(pct=True),
             )
             pairs = pairs.dropna(subset="CCS").explode("gene").sort_values(["CCS", "partner"], ascending=False)
-            pairs = pairs.drop_duplicates("gene").set_index("gene").sort_index()
+            pairs = pairs[pairs["gene"].isin(units[name].genes)].drop_duplicates("gene").set_index("gene").sort_index()
             score = beside(pairs["CCS"].to_numpy(), pairs["level"].to_numpy())
             best[species[other - 1]] = pairs.assign(score=score)
     return best

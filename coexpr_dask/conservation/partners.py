@@ -36,8 +36,8 @@ def partners(results: Any, gene: str, top: int = TOP, species: Sequence[str] | s
     -------
     DataFrame
         A row for each gene that is in the top in any species. Against the gene's own species, ``status_...`` is
-        ``kept``, ``lost``, ``gained``, ``neither`` or ``no ortholog``. ``attrs["genes"]`` has the gene that was
-        followed in each.
+        ``kept``, ``lost``, ``gained``, ``neither``, ``paralog`` or ``no ortholog``. ``attrs["genes"]`` has the gene
+        that was followed in each.
 
     Examples
     --------
@@ -51,7 +51,7 @@ def partners(results: Any, gene: str, top: int = TOP, species: Sequence[str] | s
     gene, (own, *others) = finished.find(gene, species)
     network = finished.network(own)
     ranks = ranks_of(network, gene)
-    followed, matches, unmatched = {own: gene}, {}, []
+    followed, matches, paralogs, unmatched = {own: gene}, {}, {}, []
     for other in others:
         pairs = finished.pairs(own, other)
         if (orthologs := pairs.loc[pairs["gene_sp1"] == gene, "gene_sp2"]).empty:
@@ -63,15 +63,18 @@ def partners(results: Any, gene: str, top: int = TOP, species: Sequence[str] | s
         ranked = ranked[ranked["gene_sp1"] != gene]
         matches[other] = ranked.drop_duplicates("gene_sp1").set_index("gene_sp1")
         alone = theirs.head(top).drop(ranked["gene_sp2"], errors="ignore")
-        columns = {f"gene_{other}": alone.index, f"rank_{other}": alone.to_numpy(), f"status_{other}": "no ortholog"}
+        fates = np.where(alone.index.isin(orthologs), "paralog", "no ortholog")
+        columns = {f"gene_{other}": alone.index, f"rank_{other}": alone.to_numpy(), f"status_{other}": fates}
+        paralogs[other] = pairs.loc[pairs["gene_sp2"] == followed[other], "gene_sp1"]
         unmatched.append(pd.DataFrame(columns))
     shown = list({*ranks.index[:top], *(one for own in matches.values() for one in own.index[own["rank"] <= top])})
     table = with_symbols(pd.DataFrame({"gene": ranks[shown].sort_values().index}), network.symbols)
     at_home = table[f"rank_{own}"] = table["gene"].map(ranks)
     for other, match in matches.items():
         there = table["gene"].map(match["rank"])
+        is_paralog = there.isna() & table["gene"].isin(paralogs[other])
         table[f"gene_{other}"], table[f"rank_{other}"] = table["gene"].map(match["gene_sp2"]), there
-        table[f"status_{other}"] = status(at_home, there, top)
+        table[f"status_{other}"] = status(at_home, there, top).mask(is_paralog, "paralog")
     table = pd.concat([table, *(one for one in unmatched if len(one))], ignore_index=True)
     for other in matches:
         if table[f"gene_{other}"].dropna().equals(table["gene"][table[f"gene_{other}"].notna()]):

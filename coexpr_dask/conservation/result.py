@@ -15,6 +15,7 @@ from coexpr_dask.conservation.partners import TOP
 from coexpr_dask.conservation.reliability import sampling_note
 from coexpr_dask.conservation.set_test import FEWEST_GENES
 from coexpr_dask.conservation.tree import SpeciesTree
+from coexpr_dask.conservation.verdict import TOO_FEW
 from coexpr_dask.errors import InputError, examples
 from coexpr_dask.io.orthologs import GENES
 from coexpr_dask.io.skipped import skipped_table
@@ -173,6 +174,8 @@ class Comparison(Result):
         found = f"Co-expression is conserved in {which} {count} comparisons of {len(self.similarities)} species."
         if len(lacking) == count:
             found = f"None of the {count} comparisons shows conservation."
+            if all(evidence.is_too_small for evidence in names.values()):
+                found = TOO_FEW
         elif lacking:
             found += f" It is not seen in {examples(lacking)}."
         sentences = [

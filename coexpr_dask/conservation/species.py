@@ -169,7 +169,7 @@ def _pair_up(
         for a, b in both
     }
     if len(tables) > 1 and not (groups and "orthogroup" in groups.about):
-        _name_orthogroups(tables)
+        _name_orthogroups(tables, [one.name for one in species])
     elif groups and by_id:
         for a, b in by_id:
             members, genes = groups.members[columns[a]], tables[a, b]["gene_sp1"]
@@ -246,11 +246,15 @@ def _strip_where_needed(
     return [fit if plain is None else plain for fit, plain in zip(fitted, spared, strict=True)]
 
 
-def _name_orthogroups(tables: dict[tuple[int, int], pd.DataFrame]) -> None:
+def _name_orthogroups(tables: dict[tuple[int, int], pd.DataFrame], names: Sequence[str]) -> None:
     """Where the table names no groups, take genes linked by any pairs as one, named by its first id."""
     pairs = pd.concat([table.assign(a=a, b=b) for (a, b), table in tables.items()], ignore_index=True)
-    group = connected_groups(pairs["gene_sp1"], pairs["gene_sp2"], pairs["a"].to_numpy(), pairs["b"].to_numpy())
-    labels = pairs.sort_values(["a", "gene_sp1"])["gene_sp1"].groupby(pd.Series(group)).transform("first").sort_index()
+    pairs["group"] = connected_groups(
+        pairs["gene_sp1"], pairs["gene_sp2"], pairs["a"].to_numpy(), pairs["b"].to_numpy()
+    )
+    firsts = pairs.sort_values(["a", "gene_sp1"]).drop_duplicates("group").set_index("group")
+    ids = firsts["gene_sp1"]  # which two species may use for different genes
+    labels = pairs["group"].map(ids.mask(ids.duplicated(), ids + " in " + np.array(names, object)[firsts["a"]]))
     ends = np.cumsum([len(table) for table in tables.values()])[:-1]
     for table, part in zip(tables.values(), np.split(labels.to_numpy(), ends), strict=True):
         table["orthogroup"] = part

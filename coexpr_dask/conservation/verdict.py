@@ -12,6 +12,7 @@ from coexpr_dask.conservation.ors import floor_binds
 _LEVEL = 0.05
 _MOST_NOISE = 0.05  # beyond it, a share twice that of chance would go unseen
 _STRENGTHS = ((0.35, "strongly"), (0.15, "moderately"), (-math.inf, "weakly"))  # by excess CCS
+TOO_FEW = "There are too few genes to tell whether co-expression is conserved."
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,11 @@ class Evidence:
         return 3 * math.sqrt(self.chance_level * (1 - self.chance_level) / max(self.n_pairs, 1))
 
     @property
+    def is_too_small(self) -> bool:
+        """Whether a lack of conservation says nothing."""
+        return self.noise > _MOST_NOISE
+
+    @property
     def conserved(self) -> bool:
         # In a network of a few large modules, no gene stands out from its own module, and yet all rank high.
         rank_high = self.decoys_beaten > 0.5 + max(0.1, 4 / math.sqrt(12 * max(self.n_pairs, 1)))
@@ -70,7 +76,7 @@ class Evidence:
 
 def verdict(table: pd.DataFrame, evidence: Evidence) -> str:
     if not evidence.n_pairs:
-        return "There are too few genes to tell whether co-expression is conserved."
+        return TOO_FEW
     test = "p < 0.05" if evidence.by_pvalue else "a CCS in the top 5% of random pairs"
     passing = (
         f"{evidence.share_passing:.0%} of {evidence.n_pairs:,} pairs have {test}, where chance gives "
@@ -80,8 +86,8 @@ def verdict(table: pd.DataFrame, evidence: Evidence) -> str:
         f"The median CCS is {evidence.median_CCS:.2f}, against {evidence.decoy_median_CCS:.2f} for unrelated genes."
     )
     if not evidence.conserved:
-        if evidence.noise > _MOST_NOISE:
-            return f"There are too few genes to tell whether co-expression is conserved. {passing} {medians}"
+        if evidence.is_too_small:
+            return f"{TOO_FEW} {passing} {medians}"
         return f"There is no sign of conservation: check the ortholog table. {passing} {medians}"
     strength = next(word for least, word in _STRENGTHS if evidence.excess_CCS >= least)
     found = f"Co-expression is conserved, {strength}, in an estimated {evidence.share_conserved:.0%} of pairs."

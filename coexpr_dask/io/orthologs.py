@@ -55,6 +55,12 @@ def read_orthologs(
     return pairs_between(groups, first, second, renamings)
 
 
+def listed_copies(ids: pd.Series, genes: Collection[str]) -> pd.Series:
+    """Return the genes that each id of a result stands for. Averaged copies are joined by ;, as some ids are."""
+    known = set(genes)
+    return ids.map(lambda one: [one] if one in known else one.split(";"))
+
+
 def layout_order(pairs: pd.DataFrame) -> pd.DataFrame:
     """Sort pairs as stores lay them out: 1:1 pairs first, and by id so that the table's order does not matter."""
     ordered = pairs.sort_values(GENES)

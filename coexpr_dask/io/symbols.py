@@ -98,6 +98,16 @@ def with_symbols(table: pd.DataFrame, symbols: Symbols | Sequence[Symbols], *, l
     return table
 
 
+def with_own_symbols(table: pd.DataFrame, symbols: Sequence[Symbols], of_second: pd.Series) -> pd.DataFrame:
+    """As `with_symbols`, where rows are of either of two species. A ``partner`` is always of the second."""
+    named = with_symbols(table, {**symbols[1], **symbols[0]})
+    for column, name in _GENE_COLUMNS.items():
+        if column in table and name in named and name not in table:
+            first, second = (_looked_up(table[column], own) for own in symbols)
+            named[name] = np.where(of_second | (column == "partner"), second, first)
+    return named
+
+
 def _looked_up(ids: pd.Series, symbols: Symbols) -> pd.Series | pd.Categorical:
     if not isinstance(ids.dtype, pd.CategoricalDtype):
         return ids.map(symbols.get).astype(object)

@@ -121,7 +121,7 @@ class CompareAnalysis(Analysis[CompareSettings, Comparison]):
         if len(self.species) > 2:  # all their pairs use them
             self.engine.reserve(sum(map(unit_row_bytes, prepared.values())), "the species' expression")
         self._units = cache(lambda place: UnitRows.of(prepared[place]))
-        keys, inputs = [], list[dict[str, Any]]()
+        inputs: list[dict[str, Any]] = []
         for place, one in enumerate(self.species):
             if isinstance(data := one.data, Similarity):
                 key, path, reused = data.attrs["key"], data.path, True
@@ -131,16 +131,16 @@ class CompareAnalysis(Analysis[CompareSettings, Comparison]):
                 path, building = self.context.network_place(name, key), self.context.building_place(name, key)
                 self.builds[place] = Build(data, self.method, building, self.engine, settings.overwrite)
                 facts, reused = data.facts, self.builds[place].reused
-            keys.append(key)
             sizes = {"n_genes": len(one.genes.genes), "n_left_out": len(one.genes.reasons())}
-            stored = {"store": str(path), "dtype": self._dtype(place), "reused": reused}
+            stored = {"store": str(path), "key": key, "dtype": self._dtype(place), "reused": reused}
             inputs.append({"species": one.name, "source": one.genes.name} | sizes | facts | stored)
         require_like_values(settings.method, [one["preparation"] for one in inputs])
         looks = [look_at([data], [self.species[place].name]) for place, data in prepared.items()]
         self.ortholog_digest = table_digest(*tables.values())
         identity = [
             [(one.name, one.symbols) for one in self.species],
-            keys,
+            [one["key"] for one in inputs],
+            sorted(prepared),  # some results need the expression, which a finished network does not bring
             self.ortholog_digest,
             self.traits,
             self.tree and dataclasses.asdict(self.tree),

@@ -30,6 +30,8 @@ class WriteEdges(Analysis[EdgeSettings, str]):
         self.nodes = self._nodes()
         self.is_part = self.settings.module is not None or self.settings.genes is not None
         self.node_file = self._node_file()
+        for file in {self.file, self.node_file}.intersection(self.context.inputs):
+            raise InputError(f"{file} is an input, and this run would replace it. Use another --out or --nodes.")
         settings, n = self.settings, len(self.nodes)
         self.top = settings.top or (10 if settings.threshold is None and not self.is_part else None)
         self.most = min(settings.max_edges, n * min(self.top, n - 1) if self.top else n * (n - 1) // 2)
@@ -98,8 +100,8 @@ class WriteEdges(Analysis[EdgeSettings, str]):
         edges, nodes = with_symbols(edges, network.symbols, last=True), self.nodes.sort_values("gene")
         if not self.is_part:
             nodes = nodes[nodes["gene"].isin(genes_of(edges))]
-        write_edges(edges, self.file, nodes, overwrite=settings.overwrite, scratch=scratch)
-        if self.node_file:
-            write_edges(nodes, self.node_file, overwrite=settings.overwrite, scratch=scratch)
+        tables = {self.file: edges} | ({self.node_file: nodes} if self.node_file else {})
+        for file in sorted(tables, key=lambda file: not file.exists()):  # a refusal comes before anything is written
+            write_edges(tables[file], file, nodes, overwrite=settings.overwrite, scratch=scratch)
         beside = f", and their {len(nodes):,} nodes in {self.node_file.name}" if self.node_file else ""
         return f"{len(edges):,} edges are in {settings.file}{beside}."

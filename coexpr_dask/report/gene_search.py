@@ -49,8 +49,7 @@ def gene_section(comparison: Comparison) -> Section:
 
 
 def _names(name: str, network: Similarity) -> dict[str, Any]:
-    """The genes that were left out follow those of the network, reason by reason."""
-    genes = [*network.genes, *(gene for genes in network.left_out.values() for gene in genes)]
+    genes = network.all_ids
     symbols = [network.symbols.get(gene, "") for gene in genes] if network.symbols else []
     left_out = [[reason, len(genes)] for reason, genes in network.left_out.items()]
     return {"name": name, "genes": genes, "symbols": symbols, "size": network.shape[0], "leftOut": left_out}

@@ -2,7 +2,7 @@
 
 import atexit
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -37,6 +37,7 @@ class Context:
     cache: Path | None = None
     store: Path | None = None  # where the user wants the run's one network
     overwrite: bool = False
+    inputs: Sequence[Path] = ()  # which no result may replace
     key: str = ""  # of the run, once its inputs are loaded
     destinations: dict[Path, Path] = field(default_factory=dict)  # of stores that are built out of sight
     _networks: list[Similarity] = field(default_factory=list)

@@ -104,13 +104,14 @@ def open_context(settings: Settings) -> Iterator[Context]:
     engine = Engine.of(settings)
     out, cache, store = (place_of(settings, name) for name in ("out", "cache_dir", "store"))
     overwrite = getattr(settings, "overwrite", False)
-    folder = OutputFolder(out, overwrite, _input_paths(settings)) if out else None
+    inputs = _input_paths(settings)
+    folder = OutputFolder(out, overwrite, inputs) if out else None
     parent = scratch_parent(engine, out, cache, store or place_of(settings, "file"))
     local = [place for place in (parent, out) if place and not is_remote(place)]
     made = sorted({one for place in local for one in (place, *place.parents) if not one.exists()}, reverse=True)
     try:
         with Scratch(parent) as scratch:
-            yield Context(engine, scratch, folder, cache, store, overwrite)
+            yield Context(engine, scratch, folder, cache, store, overwrite, inputs)
     finally:
         for one in made:
             with suppress(OSError):

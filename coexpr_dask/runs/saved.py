@@ -43,7 +43,7 @@ def save_result(result: Result, file: Path, places: dict[Path, Path]) -> None:
             return {"array": [member(pd.DataFrame({"0": value.reshape(-1)})), value.shape]}
         if isinstance(value, Similarity):
             place = str(places.get(value.path, value.path))
-            return {"network": [place, value.attrs["key"], list(value.symbols.items())]}
+            return {"network": [place, value.attrs["build"], list(value.symbols.items())]}
         if dataclasses.is_dataclass(value):
             fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
             return {"object": [type(value).__module__, type(value).__name__, encode(fields)]}
@@ -91,9 +91,9 @@ def _index(levels: list[list[Any]], names: list[Any]) -> pd.Index:
     return pd.MultiIndex.from_arrays(levels, names=names) if len(levels) > 1 else pd.Index(levels[0], name=names[0])
 
 
-def _network(path: str, key: str, symbols: list[tuple[str, str]]) -> Similarity:
+def _network(path: str, build: str, symbols: list[tuple[str, str]]) -> Similarity:
     network = Similarity.open(locate(path))
-    if network.attrs["key"] != key:
+    if network.attrs["build"] != build:  # even the same values may lie in another order
         raise StoreError(f"{path} holds another network now.")
     network.symbols = dict(symbols)
     return network

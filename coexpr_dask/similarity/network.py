@@ -68,6 +68,11 @@ class Similarity:
         """The genes of the input that are not in the network, by reason."""
         return self.attrs["left_out"]
 
+    @property
+    def all_ids(self) -> list[str]:
+        """The network's genes, and then those that were left out, reason by reason."""
+        return [*self.genes, *chain(*self.left_out.values())]
+
     @cached_property
     def levels(self) -> pd.DataFrame | None:
         """Each gene's mean and SD, and whether it is weakly expressed. Stores from 0.2.0 have none."""
@@ -82,7 +87,7 @@ class Similarity:
         """Return a gene's place in the store, given its id or its symbol."""
         gene = str(gene)
         if gene not in self.genes:
-            gene = find_gene(gene, [*self.genes, *chain(*self.left_out.values())], self.symbols) or gene
+            gene = find_gene(gene, self.all_ids, self.symbols) or gene
         if gene in self.genes:
             return int(self.genes.get_loc(gene))
         if reason := next((reason for reason, genes in self.left_out.items() if gene in genes), None):

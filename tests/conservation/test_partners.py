@@ -16,6 +16,44 @@ def top_of(network, gene):
     return row.rank(ascending=False, method="first").astype(int)
 
 
+def test_a_gene_that_was_left_out_is_not_answered_for_by_one_in_another_case(small):
+    tables = [one.set_axis([f"g{n}" for n in range(len(one))]).iloc[:200] for one in small.expression]
+    for table in tables:
+        table.loc["g11"] = 0
+    result = cx.compare(*tables, gene_names={f"g{n}": {10: "Dl", 11: "dl"}.get(n, f"s{n}") for n in range(200)})
+    assert cx.partners(result, "Dl").attrs["genes"]["sp1"] == "g10"
+    with pytest.raises(cx.InputError, match=r"dl \(g11\) was left out"):
+        cx.partners(result, "dl")
+
+
+def test_copies_of_the_gene_itself_are_paralogs(small):
+    result = cx.compare(*small.expression, small.orthologs)
+    for column, other in (("gene_sp1", "gene_sp2"), ("gene_sp2", "gene_sp1")):
+        groups = result.conservation.query("type != 'N:M'").groupby(other)
+        copies = next(own for _, own in groups if len(own) > 1)
+        table = cx.partners(result, copies["gene_sp1"].iloc[0], top=400)
+        paralogs = table.loc[table["status_sp2"] == "paralog", {"gene_sp1": "gene"}.get(column, column)]
+        assert set(paralogs) <= set(copies[column]) and len(paralogs) == len(copies) - 1
+
+
+def test_a_network_that_was_rebuilt_otherwise_is_not_looked_into(small):
+    network = cx.calculate_similarity(small.expression[0], store="a.zarr")
+    gene = cx.compare(network, small.expression[1], small.orthologs, out="out").conservation["gene_sp1"][0]
+    cx.calculate_similarity(small.expression[0], cor_method="spearman", store="a.zarr", overwrite=True)
+    with pytest.raises(cx.StoreError, match="no longer at"):
+        cx.partners("out", gene)
+
+
+def test_a_reused_result_does_not_point_into_a_network_in_another_order(small):
+    cx.compare(*small.expression, small.orthologs, out="out", cache_dir="cache")
+    shutil.rmtree("cache")
+    cx.compare(*small.expression, small.orthologs.iloc[100:], cache_dir="cache")
+    result = cx.compare(*small.expression, small.orthologs, out="out", cache_dir="cache")
+    network = result.similarities["sp1"]
+    gene, *best = network.genes[result.top_partners["sp1"][0, :4]]
+    assert best == network.neighbors(gene, 3)["partner"].tolist()
+
+
 def test_partners_against_whole_matrices(clade_run, cli):
     result, out = clade_run
     table = read_tsv(io.StringIO(cli("partners", out, "SYM7", "--top", 10).stdout)).set_index("gene")

@@ -99,3 +99,16 @@ def test_an_empty_zip_is_refused():
     zipfile.ZipFile("t.zip", "w").close()
     with pytest.raises(cx.InputError, match="holds no file"):
         cx.read_expression("t.zip")
+
+
+def test_edges_never_replace_an_input_or_write_half_their_files(cli):
+    network = cx.calculate_similarity(cx.simulate_modules(60, 20)[0], store="a.zarr")
+    Path("genes.tsv").write_text("\n".join(network.genes[:9]))
+    Path("nodes.tsv").write_text("mine")
+    before = snapshot(".")
+    for options, message in (
+        (["--out", "genes.tsv", "--overwrite"], "is an input"),
+        (["--out", "new.tsv", "--nodes", "nodes.tsv"], "--overwrite"),
+    ):
+        assert message in cli("edges", "a.zarr", "--genes", "genes.tsv", *options, status=2).stderr
+        assert snapshot(".") == before

@@ -68,20 +68,22 @@
     const atHome = partnersOf(species, gene), shown = new Set(atHome), unmatched = [];
     const columns = comparisons.filter(({ own }) => own.includes(gene)).map(({ other, own, theirs }, column) => {
       const ortholog = theirs[own.indexOf(gene)], top = partnersOf(other, ortholog);
-      const ranks = new Map(), matched = new Set();
+      const ranks = new Map(), matched = new Set(), paralogs = new Set(), copies = new Set();
       own.forEach((partner, row) => {
-        if (partner === gene || theirs[row] === ortholog) return;
+        if (partner === gene) return copies.add(theirs[row]);
+        if (theirs[row] === ortholog) return paralogs.add(partner);
         const rank = top.indexOf(theirs[row]) + 1 || Infinity;
         ranks.set(partner, Math.min(rank, ranks.get(partner) ?? Infinity));
         if (rank === Infinity) return;
         shown.add(partner);
         matched.add(theirs[row]);
       });
-      top.forEach((one, place) => matched.has(one) || unmatched.push([link(other, one), column, place + 1]));
-      return { other, ranks };
+      top.forEach((one, place) => matched.has(one) || unmatched.push([link(other, one), column, place + 1, copies.has(one)]));
+      return { other, ranks, paralogs };
     });
-    const fate = (kept, rank) => {
-      if (rank === undefined) return element("td", "no ortholog");
+    const unpaired = (isParalog) => isParalog ? "paralog" : "no ortholog";
+    const fate = (kept, rank, isParalog) => {
+      if (rank === undefined) return element("td", unpaired(isParalog));
       const word = rank < Infinity ? (kept ? "kept" : "gained") : kept ? "lost" : "";
       const cell = element("td", rank < Infinity ? `${rank}, ${word}` : word);
       cell.className = word;
@@ -89,10 +91,11 @@
     };
     const rows = [...shown].map((partner) => {
       const rank = atHome.indexOf(partner) + 1;
-      return [link(species, partner), rank || "", ...columns.map(({ ranks }) => fate(rank > 0, ranks.get(partner)))];
+      const fates = columns.map(({ ranks, paralogs }) => fate(rank > 0, ranks.get(partner), paralogs.has(partner)));
+      return [link(species, partner), rank || "", ...fates];
     });
-    for (const [name, column, rank] of unmatched) {
-      rows.push([name, "no ortholog", ...columns.map((_, place) => place === column ? rank : "")]);
+    for (const [name, column, rank, isParalog] of unmatched) {
+      rows.push([name, unpaired(isParalog), ...columns.map((_, place) => place === column ? rank : "")]);
     }
     const names = [species, ...columns.map(({ other }) => other)].map((one) => `rank in ${data.species[one].name}`);
     return table(["partner", ...names], rows);
