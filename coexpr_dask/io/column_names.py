@@ -13,6 +13,7 @@ from coexpr_dask.io.affixes import shape
 TRAITS = re.compile(
     r"age|sex|batch|rep(licate)?|time(point)?|day|dose|weight|bmi|rin|lane|group|stage|score|condition|treatment", re.I
 )
+ANNOTATION_OR_SAMPLE = {"start", "end", "stop", "total"}  # which also name time points, or total RNA
 _FEWEST_PAIRS, _MOST_FAMILIES = 3, 8
 _FEWEST_NUMBERED = 4
 _BREAK = re.compile(r"[\W_]+")

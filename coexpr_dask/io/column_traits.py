@@ -54,6 +54,15 @@ class ColumnTraits:
             certain = np.sum(unlike, axis=0) > 1
         return _reasons({"its values are of another kind": certain & ~self.sparse})
 
+    def resembling(self, fellows: Flags) -> Flags:
+        """Flag the columns that go with these fellows, at about their level."""
+        ratio = self.level / np.median(self.level[fellows])
+        return (self._likeness(fellows)[0] > 0.5) & (ratio > 1 / 3) & (ratio < 3)
+
+    def like_results(self) -> Flags:
+        """Flag the columns that could be a test's results, as fractions that are signed or come near 0."""
+        return ~self.whole & (self.low < 0.2 * self.high)
+
     def doubts(self, names: Sequence[str]) -> dict[int, str]:
         """Return the columns that may be annotations, or very odd samples."""
         r, typical = self.r, self.typical
@@ -133,12 +142,12 @@ class ColumnTraits:
             return np.zeros(len(self.n), bool)
         # A deeper library is as like the others as they are like each other.
         likeness = np.sort(self.unit[:, far].T @ self.unit[:, ~far], axis=1)[:, -1]
-        unlike, very_far = 1 - likeness > 1.5 * self._usual_distance(~far), times[far] > 15
+        unlike, very_far = 1 - likeness > 1.5 * self.usual_distance(~far), times[far] > 15
         one_level = np.ptp(sizes[:, ~far], axis=1).min() < np.log(3)
         far[far] = unlike | very_far if one_level else unlike & very_far
         return np.asarray(far)
 
-    def _usual_distance(self, fellows: Flags) -> float:
+    def usual_distance(self, fellows: Flags) -> float:
         """Return 1 - r between a typical one of these columns and the most similar other."""
         unit = self.unit[:, fellows]
         return float(1 - np.median(np.sort(unit[:, :50].T @ unit, axis=1)[:, -2]))
@@ -158,7 +167,7 @@ class ColumnTraits:
         # A mean in other units, such as FPKM beside CPM, is less alike than a replicate, and more than a far tissue.
         nearest = np.zeros(len(r))
         nearest[plain] = (self.unit[:, plain].T @ self.unit[:, ~plain]).max(axis=1)
-        unlike |= ~self.whole & (nearest > 0.75) & (1 - nearest > max(0.05, 2.5 * self._usual_distance(~plain)))
+        unlike |= ~self.whole & (nearest > 0.75) & (1 - nearest > max(0.05, 2.5 * self.usual_distance(~plain)))
         yes_or_no = self.whole & (self.largest == 1) & (self.largest[~plain].min() > 2)
         return _reasons({"unlike the samples in name and values": plain & (unlike & ~self.sparse | yes_or_no)})
 

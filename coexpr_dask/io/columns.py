@@ -10,6 +10,7 @@ from typing import Literal
 
 from coexpr_dask.errors import InputError, examples
 from coexpr_dask.io.affixes import shape
+from coexpr_dask.io.column_names import ANNOTATION_OR_SAMPLE
 from coexpr_dask.io.odd_columns import odd_genes, odd_samples, two_measures_error
 from coexpr_dask.io.options import Preparation
 from coexpr_dask.io.samples import matches, wanted_samples
@@ -28,12 +29,14 @@ _USUAL_ANNOTATION = {
     *ID_COLUMNS,
     *_USUAL_RESULTS,
     *("name", "genename", "symbol", "genesymbol", "description", "transcriptid", "transcriptids", "entrezid"),
-    *("entrezgeneid", "chr", "chrom", "chromosome", "seqnames", "start", "end", "stop", "strand", "width", "length"),
-    *("genelength", "effectivelength", "efflength", "gccontent", "biotype", "genebiotype", "genetype", "total", "sum"),
+    *("entrezgeneid", "chr", "chrom", "chromosome", "seqnames", "strand", "width", "length"),
+    *("genelength", "effectivelength", "efflength", "gccontent", "biotype", "genebiotype", "genetype", "sum"),
     *("mean", "average"),
 }
 _MEASURE = re.compile(
-    r"(?<![a-z])((read|est|expected)?counts?|reads|raw|norm(ali[sz]ed)?|[fr]pkm|[tc]pm|cov|intensity|lfq|ibaq)(?![a-z])"
+    r"(?<![a-z])((read|est|expected)?counts?|reads|raw|norm(ali[sz]ed)?|[fr]pkm|[tc]pm|(?-i:[Cc]ov|COV)|intensity|lfq|ibaq)"
+    r"(?![a-z])",  # CoV is a virus
+    re.IGNORECASE,
 )
 _MOST_LENIENT = 8
 
@@ -95,7 +98,9 @@ def choose_columns(
         others = [column for column in others if headers[column] in wanted]
         if preparation.sample_sheet is not None or wanted <= set(preparation.samples or ()):  # each one was named
             return Columns(id_column, others, [], None, None if symbols in others else symbols)
-    values = [one for one in others if kinds[one] != "text" and simplify(headers[one]) not in _USUAL_ANNOTATION]
+    usual = _USUAL_ANNOTATION | ANNOTATION_OR_SAMPLE if preparation.transpose else _USUAL_ANNOTATION
+    values = [one for one in others if kinds[one] != "text" and simplify(headers[one]) not in usual]
+    values = [one for one in values if kinds[one] == "number" or simplify(headers[one]) not in ANNOTATION_OR_SAMPLE]
     if all(kinds[column] == "empty" for column in values):
         raise InputError(f"{name}: no column holds numbers. Expected gene ids, then one column for each sample.")
     if annotation := sorted(set(others) - {*values, symbols}):
@@ -144,8 +149,8 @@ def _refuse_two_measures(name: str, headers: Sequence[str]) -> None:
     """Refuse names like leaf_count and leaf_fpkm, whose values need not follow from each other."""
     by_stem: dict[str, dict[str, str]] = {}
     for header in headers:
-        measure = "".join(found[0] for found in _MEASURE.finditer(header.lower()))
-        by_stem.setdefault(simplify(_MEASURE.sub("", header.lower())), {})[measure] = header
+        measure = "".join(found[0].lower() for found in _MEASURE.finditer(header))
+        by_stem.setdefault(simplify(_MEASURE.sub("", header)), {})[measure] = header
     twins = [list(measures.values()) for measures in by_stem.values() if len(measures) > 1]
     if len(twins) > 1:
         raise two_measures_error(name, *twins[0][:2])

@@ -11,11 +11,12 @@ from difflib import SequenceMatcher
 import numpy as np
 
 from coexpr_dask.errors import InputError, examples
-from coexpr_dask.io.column_names import TRAITS, named_unlike_the_rest, paired_families
+from coexpr_dask.io.column_names import ANNOTATION_OR_SAMPLE, TRAITS, named_unlike_the_rest, paired_families
 from coexpr_dask.io.column_noise import columns_with_one_noise, noiseless_column
 from coexpr_dask.io.column_traits import LARGEST_LOG, ColumnTraits, Flags, Values
 from coexpr_dask.io.derived_columns import derived_column, twin_columns, zero_with_a_group
 from coexpr_dask.io.result_columns import among_results, statistics_of_change
+from coexpr_dask.io.text import simplify
 
 _FEWEST_ROWS, _FEWEST_COLUMNS = 15, 4
 _MOST_DOUBTS = 6
@@ -29,22 +30,25 @@ def odd_samples(
     ``results`` says where, between these columns, the table has others that are named as the results of a test.
     """
     live = np.flatnonzero((np.abs(values) > 0).any(axis=0))  # an empty library is left to the look at the samples
-    aside: dict[int, str] = {}
-    doubted: dict[str, str] = {}
-    if len(values) < _FEWEST_ROWS or len(live) < _FEWEST_COLUMNS:
-        return aside
     with np.errstate(all="ignore"):
-        if not trusting and len(columns) > n_rows:
+        aside, alike = _named_as_annotation(columns, values, live)
+        doubted = {} if trusting else {columns[place]: "named like an annotation" for place in alike}
+        live = np.setdiff1d(live, [*aside, *(() if trusting else alike)], assume_unique=True)
+        has_rows, n_named = len(values) >= _FEWEST_ROWS, len(aside)
+        if not (trusting or has_rows):  # only the names can tell
+            names = [columns[place] for place in live.tolist()]
+            doubted |= {names[place]: why for place, why in among_results(names, live.tolist(), results).items()}
+        if has_rows and not trusting and len(columns) > n_rows and len(live) >= _FEWEST_COLUMNS:
             _refuse_if_transposed(name, columns, values[:, live])
-        while len(live) >= _FEWEST_COLUMNS and len(doubted) < _MOST_DOUBTS:
+        while has_rows and len(live) >= _FEWEST_COLUMNS and len(doubted) < _MOST_DOUBTS:
             traits = ColumnTraits(values[:, live])
             names = [columns[place] for place in live.tolist()]
             pairings = list(paired_families(names))
-            for first, second in () if trusting or aside or doubted else pairings:
+            for first, second in () if trusting or doubted or len(aside) > n_named else pairings:
                 if traits.measure_differently(first, second):
                     raise two_measures_error(name, names[first[0]], names[second[0]])
             found = traits.counters(n_rows) or traits.strangers()
-            results = {*results, *(live[place] for place in found if not traits.whole[place])}
+            results = {*results, *(live[place] for place in found if traits.like_results()[place])}
             odd = {} if found or trusting else traits.doubts(names)
             twins = None if found or trusting else _twins(traits, pairings)
             # Two statistics, such as limma's t and B, may follow from each other too.
@@ -63,6 +67,16 @@ def odd_samples(
     if doubted:
         raise _doubt(name, doubted, "a sample")
     return aside
+
+
+def _named_as_annotation(columns: Sequence[str], values: Values, live: np.ndarray) -> tuple[dict[int, str], list[int]]:
+    """Of the columns with a name such as End, return those that are what it says, and those that look like samples."""
+    named = [place for place, column in enumerate(columns) if simplify(column) in ANNOTATION_OR_SAMPLE]
+    fellows = ~np.isin(live, named)
+    alike = []
+    if fellows.any() and not fellows.all() and len(values) >= _FEWEST_ROWS:
+        alike = live[ColumnTraits(values[:, live]).resembling(fellows) & ~fellows].tolist()
+    return {place: "a usual annotation" for place in named if place not in alike}, alike
 
 
 def _twins(traits: ColumnTraits, pairings: list[tuple[list[int], list[int]]]) -> tuple[int, int] | None:

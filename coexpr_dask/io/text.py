@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from itertools import filterfalse
 
 MISSING = frozenset({"", "NA", "N/A", "n/a", "#N/A", "na", "NaN", "nan", "NULL", "null", "None", "<NA>"})
+NO_LABEL = MISSING - {"None", "null"}  # a control group is often called None
 GAP_CODES = (-9999, -999, -99, -9, 99, 999, 9999, 99999, 999999)  # which statistics packages write for a gap
 _PLAIN = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|inf|infinity|nan)", re.IGNORECASE | re.ASCII)
 _GROUPED = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+([^\d{mark}]\d+)?") for mark in ".,"}
@@ -50,7 +51,8 @@ def unplain(cells: Iterable[str]) -> Iterator[str]:
 
 def is_gap(cell: str) -> bool:
     """Say whether a label stands for no value: a phrase such as [Not Available], a failed formula, or a bare mark."""
-    return bool(re.fullmatch(r"[-\u2013\u2014?._/\s]*|#[A-Z/0]+[!?]", cell) or _GAP_WORD.fullmatch(simplify(cell)))
+    is_phrase = _GAP_WORD.fullmatch(simplify(cell)) and cell != "Na"  # sodium
+    return bool(is_phrase or re.fullmatch(r"[-\u2013\u2014?._/\s]*|#[A-Z/0]+[!?]", cell))
 
 
 def number_format(cells: Iterable[str], decimal: str | None) -> tuple[str, bool] | None:

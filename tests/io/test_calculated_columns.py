@@ -147,3 +147,24 @@ def test_one_refusal_names_every_statistic_and_its_advice_works_in_python():
         cx.read_expression(table)
     advice = str(refusal.value).split("'")[1]
     assert cx.read_expression(table, drop_samples=advice).columns.equals(logs.columns)
+
+
+@pytest.mark.parametrize("n_genes", [12, 300])
+@pytest.mark.parametrize("replicates", ["123", "abc"])
+@pytest.mark.parametrize("names", [("value_1", "value_2"), ("day0_FPKM", "day7_FPKM"), ("stat", "B")])
+def test_columns_between_the_samples_and_the_results_are_refused(names, replicates, n_genes):
+    rng = np.random.default_rng(0)
+    logs = pd.DataFrame(rng.normal(8, 2, (n_genes, 1)) + rng.normal(0, 0.3, (n_genes, 8))).rename(index="G{}".format)
+    logs.columns = [*(f"{group}_{one}" for group in ("WT", "KO") for one in replicates), *names]
+    table = logs.assign(logFC=rng.normal(0, 1, n_genes), PValue=rng.random(n_genes))
+    for step in (1, -1):
+        with pytest.raises(cx.InputError, match=f"--drop-samples '{','.join(names[::step])}'"):
+            cx.read_expression(table.iloc[:, ::step])
+    assert cx.read_expression(table, drop_samples=names).columns.equals(logs.columns[:6])
+
+
+@pytest.mark.parametrize("sizes", [(60, 20), (200, 30), (1000, 24)])
+def test_a_sample_in_which_one_signature_dominates_is_no_statistic(sizes):
+    for seed in range(10):
+        table = cx.simulate_signatures(*sizes, seed=seed)[2]
+        assert cx.read_expression(table).shape == table.shape

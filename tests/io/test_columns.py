@@ -249,3 +249,23 @@ def test_a_table_saved_without_its_ids_is_refused():
     LOGS.to_csv("table.csv", index=False)
     with pytest.raises(cx.InputError, match=r"leaf_1, looks like values.*row names"):
         cx.read_expression("table.csv")
+
+
+def test_samples_named_like_annotations_are_never_lost():
+    rng, table = small_study()
+    start = rng.integers(1, 10**8, len(table))
+    annotated = table.assign(Start=start, End=start + 900, Total=table.sum(axis=1))
+    assert_reads_as(annotated, table)
+    assert_reads_as(annotated, table, samples="*")
+    course = table.rename(columns={"s0": "Start", "s5": "End"})
+    with pytest.raises(cx.InputError, match="--drop-samples 'Start,End'"):
+        cx.read_expression(course)
+    assert_reads_as(course, course, samples="*")
+
+
+def test_a_virus_is_no_measure_and_gc_content_no_result():
+    rng, table = small_study()
+    table.columns = [f"lung_{kind}{number}" for kind in ("", "CoV_") for number in range(3)]
+    assert_reads_as(table, table)
+    table = small_study()[1].rename(columns={"s0": "Pool"})
+    assert_reads_as(table.assign(GC=rng.uniform(0.3, 0.7, len(table))), table)
