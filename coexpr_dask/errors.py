@@ -1,6 +1,6 @@
 """Errors that a user can act on. Each message gives the place, the fault and the way out."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Hashable, Iterable
 from itertools import islice
 from numbers import Integral
 
@@ -26,8 +26,9 @@ class ResourceError(CoexprError):
 
 
 def require_choice(option: str, value: object, choices: Collection[object]) -> None:
-    if value not in tuple(choices):
-        raise InputError(f"{option} must be one of {', '.join(map(str, choices))}; got {value!r}.")
+    if not isinstance(value, Hashable) or value not in tuple(choices):
+        given = repr(value) if isinstance(value, Hashable) else f"a {type(value).__name__}"
+        raise InputError(f"{option} must be one of {', '.join(map(str, choices))}; got {given}.")
 
 
 def require_whole(option: str, value: object, least: int) -> None:

@@ -3,12 +3,13 @@
 import dataclasses
 import logging
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from coexpr_dask.blocks.plan import MemoryPlan
@@ -22,7 +23,7 @@ from coexpr_dask.io.options import Preparation
 from coexpr_dask.io.samples import choose_samples, sheet_column
 from coexpr_dask.io.scale import remaining_transform
 from coexpr_dask.io.symbols import renamed, symbols_in
-from coexpr_dask.io.text import MISSING, trim
+from coexpr_dask.io.text import NO_LABEL, is_gap, trim
 
 log = logging.getLogger(__name__)
 
@@ -144,13 +145,18 @@ def _donors(name: str, sheet: pd.DataFrame, column: str) -> pd.Series:
         known = examples((one for one in sheet.columns if one), 12)
         remedy = f"The columns are: {known}" if known else "Give a --sample-sheet with a row for each cell."
         raise InputError(f"--donor: the cells of {name} have no column {column!r}. {remedy}")
-    return _labels(name, sheet, column).set_axis(sheet.index)
+    return _labels(name, sheet, column, is_gap).set_axis(sheet.index)
 
 
-def _labels(name: str, sheet: pd.DataFrame, column: str) -> pd.Series:
+def _labels(
+    name: str, sheet: pd.DataFrame, column: str, is_blank: Callable[[str], bool] = NO_LABEL.__contains__
+) -> pd.Series:
+    """Return a column as text, with gaps. Cells of unknown type are a group, but those of unknown donor no donor."""
     values = sheet_column(sheet, column)
-    labels = pd.Series(trim(values.astype(object).map(str))).where(values.notna().to_numpy())
-    labels = labels.mask(labels.isin(MISSING - {"None", "null"}))  # a control group is often called None
+    codes, distinct = pd.factorize(values)
+    # One gap turns a column of cluster numbers into floats.
+    texts = trim(str(one).removesuffix(".0") if isinstance(one, float | np.floating) else str(one) for one in distinct)
+    labels = pd.Series(codes).map({code: text for code, text in enumerate(texts) if not is_blank(text)})
     if labels.isna().any():
         log.warning("%s: %s cells have no %s, and were left out", name, f"{labels.isna().sum():,}", column)
     return labels

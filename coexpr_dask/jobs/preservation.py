@@ -70,6 +70,7 @@ class _TestSet:
     pool: pd.DataFrame
     members: dict[Any, NDArray[np.intp]]  # the places in the pool that stand for each tested module, smallest first
     labels: pd.Series | None
+    silent: pd.Series  # for each gene whose partners were all left out of the test set, the reason
 
     @property
     def sizes(self) -> list[int]:
@@ -135,7 +136,15 @@ class PreservationAnalysis(Analysis[PreservationSettings, Preservation]):
                 f"These modules were found in the samples of {fitting[0]}, so they would seem preserved there. "
                 f"Give {fitting[0]} first, as the reference."
             )
-        return names.index(named[0])
+        first = names.index(named[0])
+        for name, one in zip(names, data, strict=True):
+            if used := sorted(samples.intersection(one.samples).difference(data[first].samples)):
+                raise InputError(
+                    f"These modules were found partly in samples of {name} ({examples(used)}), so they would seem "
+                    "preserved there. Find them in the reference alone. If these are other samples of the same names, "
+                    "give the run's modules.tsv as --modules."
+                )
+        return first
 
     def _labels(self, source: Any, species: Species) -> pd.Series:
         ids = species.genes.all_ids()
@@ -159,7 +168,9 @@ class PreservationAnalysis(Analysis[PreservationSettings, Preservation]):
         rng, most = np.random.default_rng(settings.seed), settings.max_module_size
         members = {name: np.sort(rng.permutation(own)[:most]) for name, own in tested.items()}
         members = dict(sorted(members.items(), key=lambda item: len(item[1])))
-        return _TestSet(species, data, pool, members, None if labels is None else self._labels(labels, species))
+        reasons = orthologs["gene_sp2"].map(species.genes.reasons()).set_axis(orthologs["gene_sp1"])
+        silent = reasons.drop(reasons.index[orthologs["gene_sp2"].isin(data.genes)]).dropna().groupby(level=0).first()
+        return _TestSet(species, data, pool, members, None if labels is None else self._labels(labels, species), silent)
 
     def needs(self) -> Needs:
         width = len(self.data.samples)
@@ -251,6 +262,10 @@ class PreservationAnalysis(Analysis[PreservationSettings, Preservation]):
                 statistics[~statistics["statistic"].isin(STATISTICS)].groupby("module")["Z"].median()
             )
         table["reason"] = [None if used else f"under {_FEWEST_GENES} shared genes" for used in table["n_used"]]
+        for module, reasons in test.silent.groupby(self.labels):
+            if module in table.index and not table.at[module, "n_used"]:
+                why = f"; {len(reasons)} were left out of the test set, mostly as: {reasons.mode()[0]}"
+                table.at[module, "reason"] += why
         held_back = (table["pvalue"] < 1.5 / (1 + self.settings.permutations)) & (table["verdict"] != "preserved")
         if held_back.any():
             table.loc[held_back, "reason"] = "it beat every draw, but there were too few to pass the correction"
@@ -265,8 +280,9 @@ class PreservationAnalysis(Analysis[PreservationSettings, Preservation]):
         """List the modules' genes that are not in the pool."""
         genes = self.labels.index[~self.labels.isin(GREY)].difference(test.pool["gene_sp1"])
         reasons, known = self.reference.genes.reasons(), set(self.data.genes)
+        silent = {gene: f"in the test set: {reason}" for gene, reason in test.silent.items()}
         why = [
-            "no usable partner in the test set, or another copy was chosen"
+            silent.get(gene, "no partner in the test set, or another copy was chosen")
             if gene in known
             else f"in the reference: {reasons.get(gene, 'not in the expression matrix')}"
             for gene in genes

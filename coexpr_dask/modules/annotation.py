@@ -13,11 +13,13 @@ from coexpr_dask.blocks.locations import is_location, locate
 from coexpr_dask.errors import InputError, examples
 from coexpr_dask.io.gene_sets import GeneSets, read_gene_sets
 from coexpr_dask.io.ids import Renaming, require_known
+from coexpr_dask.io.orthologs import listed_copies
 from coexpr_dask.io.samples import read_sheet, require_one_spelling
 from coexpr_dask.io.symbols import Symbols
 from coexpr_dask.io.table import Table
-from coexpr_dask.io.text import GAP_CODES, MISSING, is_gap, is_number, number_format, parse_number
+from coexpr_dask.io.text import GAP_CODES, MISSING, NO_LABEL, is_gap, is_number, number_format, parse_number
 from coexpr_dask.modules.check import ALPHA
+from coexpr_dask.modules.labels import GREY, read_modules
 from coexpr_dask.modules.levels import combined
 from coexpr_dask.modules.shuffled_traits import shuffled_pvalues
 from coexpr_dask.stats import adjust_pvalues, log_overlap_pvalues
@@ -62,7 +64,7 @@ def read_traits(source: Any, samples: Sequence[str], *, case_sensitive: bool = F
 
 def _trait(name: str, cells: pd.Series) -> pd.Series:
     """Return a trait's numbers or labels, without its gaps."""
-    cells = cells[~cells.isin(MISSING - {"None", "null"})]  # a control group is often called None
+    cells = cells[~cells.isin(NO_LABEL)]
     labels = cells.unique().tolist()
     gaps = [label for label in labels if is_gap(label)]
     numbers = [label for label in labels if is_number(label)]
@@ -117,7 +119,7 @@ def module_traits(
     Parameters
     ----------
     eigengenes
-        Samples x modules, with columns ``ME1``, ``ME2`` and so on.
+        Samples x modules, with columns ``ME1``, ``ME2`` and so on, or WGCNA's ``MEblue``.
     traits
         A file or DataFrame with a row for each sample, matched by name. A number, or two categories (the later in
         the alphabet as 1), gives Pearson's r; more categories, a one-way ANOVA's F.
@@ -140,13 +142,15 @@ def module_traits(
 
     rows, traits = [], read_traits(traits, eigengenes.index.tolist(), case_sensitive=case_sensitive)
     traits = traits if original else traits.join(combined(traits))
+    names = [str(column).removeprefix("ME") for column in eigengenes]
+    modules = list(map(int, names)) if all(map(str.isdecimal, names)) else names
     for name, column in traits.items():
         trait = column.dropna()
         scores, m = eigengenes.loc[trait.index], len(trait)
         numeric = pd.api.types.is_numeric_dtype(trait)
         groups = 2 if numeric else trait.nunique()
         if groups == 2:
-            statistic = scores.corrwith(trait if numeric else (trait == trait.max()).astype(float))
+            statistic = scores.corrwith(trait if numeric else (trait == _last_level(trait)).astype(float))
             explained = statistic**2
         else:
             explained = scores.groupby(trait).transform("mean").var() / scores.var()
@@ -160,12 +164,21 @@ def module_traits(
         result["highest"] = (
             np.where(statistic > 0, "high values", "low values") if numeric else scores.groupby(trait).mean().idxmax()
         )
-        rows.append(pd.DataFrame({"module": [int(one.removeprefix("ME")) for one in scores], "trait": name} | result))
+        rows.append(pd.DataFrame({"module": modules, "trait": name} | result))
     table = pd.concat(rows, ignore_index=True)
     if not original:
         table["padj"] = adjust_pvalues(table["permutation_p"])
     table.insert(6, "baseline", ~(table.groupby("module")["padj"].transform("min") < ALPHA))
     return table
+
+
+def _last_level(trait: pd.Series) -> str:
+    """Return the level that is last in the alphabet, whatever its case."""
+    return str(max(trait.unique(), key=lambda level: (level.casefold(), level)))
+
+
+def _checked(labels: pd.Series) -> pd.Series:
+    return read_modules(labels.rename("module"), set(labels.index.astype(str)), Renaming())["module"]
 
 
 def module_enrichment(
@@ -176,7 +189,7 @@ def module_enrichment(
     Parameters
     ----------
     labels
-        Each gene's module, indexed by gene. These genes are the universe, grey (0) included.
+        Each gene's module, as a number or a name, indexed by gene. These genes are the universe, grey (0) included.
     gene_sets
         A GMT or GAF file, a file or DataFrame of terms and genes, MSigDB's JSON, or a mapping
         from a set's name to its genes.
@@ -191,11 +204,14 @@ def module_enrichment(
         ``module``, ``term``, ``module_size``, ``term_size``, ``overlap``, ``pvalue``, ``padj``
         (Benjamini-Hochberg over all modules), ``description`` and the overlapping ``genes``, by module and p-value.
     """
+    labels = _checked(labels)
     sets = gene_sets if isinstance(gene_sets, GeneSets) else read_gene_sets(gene_sets, labels.index, Renaming())
+    codes, names = pd.factorize(labels.mask(labels.isin(GREY)), sort=True)
+    names, labels = names.astype(labels.dtype), pd.Series(codes + 1, labels.index)
     label_of = sets.genes.map(labels.to_dict()).to_numpy(float)  # NaN outside the universe
     term_sizes = sets.members @ np.isfinite(label_of).astype(np.int32)
     terms, sizes = np.flatnonzero(term_sizes), np.bincount(labels)
-    modules = np.flatnonzero(sizes[1:]) + 1
+    modules = np.arange(len(names)) + 1
     kinds = {"term": object, "term_size": int, "overlap": int, "pvalue": float, "padj": float, "description": object}
     namings = {"genes": sets.genes.to_numpy(object)}
     namings |= {"symbols": np.array([symbols.get(gene, gene) for gene in sets.genes], object)} if symbols else {}
@@ -211,15 +227,15 @@ def module_enrichment(
         values = sets.names.to_numpy()[terms], term_sizes[terms], overlap, pvalues, adjust_pvalues(pvalues)
         inside = sets.members[:, label_of == module][terms]
         listed = [
-            _joined_rows(inside.indptr, names[label_of == module][inside.indices].tolist())
-            for names in namings.values()
+            _joined_rows(inside.indptr, genes[label_of == module][inside.indices].tolist())
+            for genes in namings.values()
         ]
         for column, unsorted in zip(
             columns.values(), (*values, sets.descriptions.to_numpy()[terms], *listed), strict=True
         ):
             column[row] = unsorted[order]
     table = pd.DataFrame({name: column.ravel() for name, column in columns.items()}, copy=False)
-    table.insert(0, "module", np.repeat(modules, len(terms)))
+    table.insert(0, "module", np.repeat(names.to_numpy(), len(terms)))
     table.insert(2, "module_size", np.repeat(sizes[modules], len(terms)))
     if not original:
         table["padj"] = adjust_pvalues(table["pvalue"])
@@ -253,7 +269,8 @@ def read_gene_scores(conservation: Any, genes: Collection[str]) -> pd.DataFrame:
     if not {"gene_sp1", "gene_sp2", "CCS"} <= set(table.columns):
         raise InputError(f"{name} needs gene_sp1, gene_sp2 and CCS. It should be the conservation.tsv of compare.")
     sides = [
-        table[side].astype(str).str.split(";").explode().str.removeprefix("'") for side in ("gene_sp1", "gene_sp2")
+        listed_copies(table[side].astype(str).str.removeprefix("'"), genes).explode()
+        for side in ("gene_sp1", "gene_sp2")
     ]
     ids = max(sides, key=lambda side: side.isin(genes).sum())
     require_known(name, ids, genes)
@@ -281,6 +298,7 @@ def module_conservation(labels: pd.Series, conservation: Any) -> pd.DataFrame:
     pandas.DataFrame
         ``module``, ``n_genes``, ``n_scored``, the median of each score, and ``pct_significant`` if pairs were tested.
     """
+    labels = _checked(labels)
     return scores_by_module(labels, read_gene_scores(conservation, labels.index))
 
 

@@ -95,4 +95,5 @@ def samples_of_run(source: Any) -> list[str]:
         raise InputError(f"{source} does not exist.")
     if is_location(source) and (locate(source) / "run.json").is_file():
         record = json.loads((locate(source) / "run.json").read_bytes())
-    return record["inputs"][0].get("samples", []) if isinstance(record, dict) and record.get("inputs") else []
+    inputs = record.get("inputs", []) if isinstance(record, dict) else []
+    return [sample for one in inputs for sample in one.get("samples", [])]

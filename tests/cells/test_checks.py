@@ -110,6 +110,15 @@ def test_empty_cells_and_those_without_a_donor_shift_no_label(tables, caplog):
     assert "4 cells have no donor" in caplog.text
 
 
+def test_an_unknown_donor_is_none_and_a_cluster_keeps_its_number(tables, caplog):
+    data = annotated(tables, donor_sheet(tables, 3)["donor"].to_numpy())
+    data.obs = data.obs.assign(group=pd.factorize(data.obs["group"])[0].astype(float)).astype({"donor": object})
+    data.obs.iloc[:2, 0], data.obs.iloc[2:8, 1] = np.nan, "unknown"
+    found = cx.cell_networks(data, group="group", donor="donor", **QUICK)
+    assert set(found.modules.groups["condition"]) == {"0", "1"}
+    assert "6 cells have no donor" in caplog.text
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -78,3 +78,26 @@ def test_a_module_of_one_tissue_in_one_sex():
     with open_page("out/report.html") as page:
         card = page.locator("article").first.inner_text()
     assert all(text in card for text in ("Module 1 turquoise", "60", "gonad × M", "<i>sperm</i>"))
+
+
+@pytest.mark.parametrize("levels", [("control", "Treated"), ("K", "Na")])
+def test_the_later_level_counts_as_one_for_wgcnas_own_eigengenes(levels):
+    traits = pd.DataFrame({"group": np.repeat(levels, 10)}).rename(index="s{}".format)
+    eigengenes = pd.DataFrame({"MEblue": np.arange(20.0)}, traits.index)
+    row = cx.module_traits(eigengenes, traits).iloc[0]
+    assert (row["module"], row["highest"]) == ("blue", levels[1])
+    assert row["statistic"] == pytest.approx(np.corrcoef(np.arange(20), np.arange(20) // 10)[0, 1])
+
+
+def test_modules_may_be_colours_and_a_gene_may_be_listed_twice():
+    numbers = pd.Series(np.repeat([0, 1, 2], 20)).rename(index="g{}".format)
+    colours = numbers.map({0: "grey", 1: "blue", 2: "brown"})
+    colours = pd.concat([colours, colours[25:30]])
+    sets = {"one": numbers.index[15:35].tolist(), "two": numbers.index[38:].tolist()}
+    pairs = pd.DataFrame({"gene_sp1": numbers.index, "gene_sp2": "x", "CCS": np.linspace(0, 1, 60)})
+    by_number, by_colour = (cx.module_enrichment(labels, sets) for labels in (numbers, colours))
+    assert by_colour["module"].tolist() == ["blue", "blue", "brown", "brown"]
+    pd.testing.assert_frame_equal(by_colour.drop(columns="module"), by_number.drop(columns="module"))
+    assert cx.module_conservation(colours, pairs)["n_genes"].tolist() == [20, 20, 20]
+    with pytest.raises(cx.InputError, match=r"method must be one of.*got a DataFrame"):
+        cx.compare_conditions(pairs, pairs)

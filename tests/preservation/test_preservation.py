@@ -146,6 +146,23 @@ def test_labels_as_r_writes_them_and_gaps():
             cx.module_preservation(load("reference"), test, modules=faulty)
 
 
+def test_a_test_set_that_helped_to_find_the_modules_is_refused():
+    expression = cx.simulate_modules(300, 60, n_modules=3)[0]
+    found = cx.find_modules(expression, power=6, original=True)
+    with pytest.raises(cx.InputError, match=r"found partly in samples of .*s030"):
+        cx.module_preservation(expression.iloc[:, :30], expression.iloc[:, 30:], modules=found)
+
+
+def test_a_silenced_module_says_why_it_was_not_tested():
+    test, labels = load("test"), load("labels")["module"]
+    silenced = labels.index[labels == 1].intersection(test.index)
+    test.loc[silenced] = test.min(axis=None)
+    result = cx.module_preservation(load("reference"), test, modules=labels, permutations=20)
+    reason = result.preservation.set_index("module").at[1, "reason"]
+    assert f"{len(silenced)} were left out of the test set" in reason and "constant" in reason
+    assert result.skipped.set_index("name").loc[silenced, "reason"].str.match("in the test set: .*constant").all()
+
+
 @pytest.mark.slow
 def test_a_modules_run_in_one_table_of_many_species(cli):
     clade = cx.simulate_clade(500, 40)
