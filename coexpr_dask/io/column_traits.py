@@ -54,10 +54,19 @@ class ColumnTraits:
             certain = np.sum(unlike, axis=0) > 1
         return _reasons({"its values are of another kind": certain & ~self.sparse})
 
-    def resembling(self, fellows: Flags) -> Flags:
-        """Flag the columns that go with these fellows, at about their level."""
-        ratio = self.level / np.median(self.level[fellows])
-        return (self._likeness(fellows)[0] > 0.5) & (ratio > 1 / 3) & (ratio < 3)
+    def like_positions(self, fellows: Flags) -> Flags:
+        """Flag the whole numbers that do not go with these fellows, or lie far above them."""
+        r, typical = self._likeness(fellows)
+        return self.whole & ((r < 0.5 * typical) | (self.level > 30 * self.level[fellows].max()))
+
+    def like_replicates(self, fellows: Flags) -> Flags:
+        """Flag the columns that lie about as far from these fellows as another sample would.
+
+        A group's estimate is nearer, having less noise, or else farther, being in other units. Counts are no estimates.
+        """
+        distance, usual = 1 - (self.unit.T @ self.unit[:, fellows]).max(axis=1), self.usual_distance(fellows)
+        in_range = self.whole | (distance < max(0.04, 2.5 * usual))
+        return np.asarray((self.whole == self.whole[fellows].all()) & (distance > 0.6 * usual) & in_range)
 
     def like_results(self) -> Flags:
         """Flag the columns that could be a test's results, as fractions that are signed or come near 0."""

@@ -101,7 +101,7 @@ def choose_columns(
     usual = _USUAL_ANNOTATION | ANNOTATION_OR_SAMPLE if preparation.transpose else _USUAL_ANNOTATION
     values = [one for one in others if kinds[one] != "text" and simplify(headers[one]) not in usual]
     values = [one for one in values if kinds[one] == "number" or simplify(headers[one]) not in ANNOTATION_OR_SAMPLE]
-    if all(kinds[column] == "empty" for column in values):
+    if all(kinds[column] == "empty" or simplify(headers[column]) in ANNOTATION_OR_SAMPLE for column in values):
         raise InputError(f"{name}: no column holds numbers. Expected gene ids, then one column for each sample.")
     if annotation := sorted(set(others) - {*values, symbols}):
         listed = examples((headers[column] for column in annotation), 8)

@@ -30,10 +30,11 @@ def odd_samples(
     ``results`` says where, between these columns, the table has others that are named as the results of a test.
     """
     live = np.flatnonzero((np.abs(values) > 0).any(axis=0))  # an empty library is left to the look at the samples
+    named = np.array([simplify(column) in ANNOTATION_OR_SAMPLE for column in columns])
+    doubted: dict[str, str] = {}
     with np.errstate(all="ignore"):
-        aside, alike = _named_as_annotation(columns, values, live)
-        doubted = {} if trusting else {columns[place]: "named like an annotation" for place in alike}
-        live = np.setdiff1d(live, [*aside, *(() if trusting else alike)], assume_unique=True)
+        aside = _as_their_names_say(columns, values, named)
+        live = np.setdiff1d(live, list(aside), assume_unique=True)
         has_rows, n_named = len(values) >= _FEWEST_ROWS, len(aside)
         if not (trusting or has_rows):  # only the names can tell
             names = [columns[place] for place in live.tolist()]
@@ -64,19 +65,26 @@ def odd_samples(
             aside |= {int(live[place]): why for place, why in found.items()}
             doubted |= {names[place]: why for place, why in doubts.items()}  # and go on, to name them all at once
             live = np.delete(live, [*found, *doubts])
+    if not trusting:
+        doubted |= {columns[place]: "named like an annotation" for place in live[named[live]].tolist()}
     if doubted:
         raise _doubt(name, doubted, "a sample")
     return aside
 
 
-def _named_as_annotation(columns: Sequence[str], values: Values, live: np.ndarray) -> tuple[dict[int, str], list[int]]:
-    """Of the columns with a name such as End, return those that are what it says, and those that look like samples."""
-    named = [place for place, column in enumerate(columns) if simplify(column) in ANNOTATION_OR_SAMPLE]
-    fellows = ~np.isin(live, named)
-    alike = []
-    if fellows.any() and not fellows.all() and len(values) >= _FEWEST_ROWS:
-        alike = live[ColumnTraits(values[:, live]).resembling(fellows) & ~fellows].tolist()
-    return {place: "a usual annotation" for place in named if place not in alike}, alike
+def _as_their_names_say(columns: Sequence[str], values: Values, named: Flags) -> dict[int, str]:
+    """Of the columns with a name such as End or Total, return those whose values bear it out."""
+    fellows = ~named & (np.abs(values) > 0).any(axis=0)
+    if not (named.any() and fellows.any()):
+        return {}
+    positions, greatest = ColumnTraits(values).like_positions(fellows), np.fmax.reduce(values[:, fellows], axis=1)
+    found = {}
+    for place in np.flatnonzero(named).tolist():
+        if simplify(columns[place]) == "total" and np.mean(values[:, place] < greatest) < 0.05:
+            found[place] = "it is a total"
+        elif positions[place]:
+            found[place] = "its values are of another kind"
+    return found
 
 
 def _twins(traits: ColumnTraits, pairings: list[tuple[list[int], list[int]]]) -> tuple[int, int] | None:
@@ -90,7 +98,7 @@ def _hidden(traits: ColumnTraits, names: list[str], places: list[int], results: 
         or noiseless_column(traits.values, traits.is_log)
         or zero_with_a_group(traits.values)
         or statistics_of_change(traits)
-        or among_results(names, places, results)
+        or among_results(names, places, results, traits)
     )
 
 

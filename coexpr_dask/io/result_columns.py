@@ -44,10 +44,13 @@ def statistics_of_change(traits: ColumnTraits) -> dict[int, str]:
     return found
 
 
-def among_results(names: Sequence[str], places: Sequence[int], results: Collection[float]) -> dict[int, str]:
-    """Return the columns that stand with a table's results, not with its samples, whatever their values.
+def among_results(
+    names: Sequence[str], places: Sequence[int], results: Collection[float], traits: ColumnTraits | None = None
+) -> dict[int, str]:
+    """Return the columns that stand with a table's results, not with its samples.
 
-    ``places`` and ``results`` say where in the table these columns and the known results lie.
+    ``places`` and ``results`` say where in the table these columns and the known results lie. A small group beside the
+    results is spared if its ``traits`` are those of samples.
     """
     if not (results and names):
         return {}
@@ -55,7 +58,8 @@ def among_results(names: Sequence[str], places: Sequence[int], results: Collecti
     sizes, shapes = np.bincount(runs), np.array([shape(_REPLICATE_LETTER.sub("0", name)) for name in names])
     stray = (sizes[runs] <= _LONGEST_STRAY_RUN) & ~np.isin(shapes, shapes[sizes[runs] > _LONGEST_STRAY_RUN])
     odd = plain_words(names) | stray & (sizes.max() >= _FEWEST_SAMPLES)
-    odd |= _between_replicates_and_results(shapes, runs, len(results))
+    if (between := _between_replicates_and_results(shapes, runs, len(results))).any():
+        odd |= between & (traits is None or not traits.like_replicates(~between)[between].all())
     return dict.fromkeys(np.flatnonzero(odd).tolist(), "it stands with the results, and is named unlike the samples")
 
 

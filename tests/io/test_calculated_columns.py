@@ -149,18 +149,31 @@ def test_one_refusal_names_every_statistic_and_its_advice_works_in_python():
     assert cx.read_expression(table, drop_samples=advice).columns.equals(logs.columns)
 
 
-@pytest.mark.parametrize("n_genes", [12, 300])
+@pytest.mark.parametrize(("n_genes", "units"), [(12, 0), (300, 0), (300, 0.9)])
 @pytest.mark.parametrize("replicates", ["123", "abc"])
-@pytest.mark.parametrize("names", [("value_1", "value_2"), ("day0_FPKM", "day7_FPKM"), ("stat", "B")])
-def test_columns_between_the_samples_and_the_results_are_refused(names, replicates, n_genes):
+@pytest.mark.parametrize("names", [("value_1", "value_2"), ("day0_FPKM", "day7_FPKM")])
+def test_estimates_between_the_samples_and_the_results_are_refused(names, replicates, n_genes, units):
     rng = np.random.default_rng(0)
-    logs = pd.DataFrame(rng.normal(8, 2, (n_genes, 1)) + rng.normal(0, 0.3, (n_genes, 8))).rename(index="G{}".format)
-    logs.columns = [*(f"{group}_{one}" for group in ("WT", "KO") for one in replicates), *names]
-    table = logs.assign(logFC=rng.normal(0, 1, n_genes), PValue=rng.random(n_genes))
+    logs = pd.DataFrame(rng.normal(8, 2, (n_genes, 1)) + rng.normal(0, 0.3, (n_genes, 6))).rename(index="G{}".format)
+    logs.columns = [f"{group}_{one}" for group in ("WT", "KO") for one in replicates]
+    means = logs.to_numpy().reshape(-1, 2, 3).mean(axis=2) + rng.normal(0, units, (n_genes, 1))
+    estimates = dict(zip(names, (means + rng.normal(0, 0.1, means.shape)).T, strict=True))
+    table = logs.assign(**estimates, logFC=rng.normal(0, 1, n_genes), PValue=rng.random(n_genes))
     for step in (1, -1):
-        with pytest.raises(cx.InputError, match=f"--drop-samples '{','.join(names[::step])}'"):
+        with pytest.raises(cx.InputError, match="may not be expression") as refusal:
             cx.read_expression(table.iloc[:, ::step])
-    assert cx.read_expression(table, drop_samples=names).columns.equals(logs.columns[:6])
+        assert set(str(refusal.value).split("'")[1].split(",")) == set(names)
+    assert cx.read_expression(table, drop_samples=names).columns.equals(logs.columns)
+
+
+@pytest.mark.parametrize("scale", [np.asarray, np.log1p, lambda counts: counts / 1.07])
+def test_a_group_of_two_beside_the_results_is_kept(scale):
+    rng = np.random.default_rng(0)
+    levels = rng.normal(5, 1.7, (500, 1)) + rng.normal(0, 0.3, (500, 1)) * (np.arange(6) < 2)
+    table = pd.DataFrame(scale(rng.poisson(np.exp(levels + rng.normal(0, 0.2, (500, 6)))))).rename(index="G{}".format)
+    table.columns = ["ctrl_1", "ctrl_2", *map("trt_{}".format, range(4))]
+    results = pd.DataFrame({"logFC": rng.normal(0, 1, 500), "FDR": rng.random(500)}, table.index)
+    assert cx.read_expression(results.join(table)).columns.equals(table.columns)
 
 
 @pytest.mark.parametrize("sizes", [(60, 20), (200, 30), (1000, 24)])

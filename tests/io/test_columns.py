@@ -257,10 +257,17 @@ def test_samples_named_like_annotations_are_never_lost():
     annotated = table.assign(Start=start, End=start + 900, Total=table.sum(axis=1))
     assert_reads_as(annotated, table)
     assert_reads_as(annotated, table, samples="*")
-    course = table.rename(columns={"s0": "Start", "s5": "End"})
-    with pytest.raises(cx.InputError, match="--drop-samples 'Start,End'"):
-        cx.read_expression(course)
-    assert_reads_as(course, course, samples="*")
+    assert_reads_as(annotated.iloc[:12], table.iloc[:12])
+    assert_reads_as(table.assign(Total=table.iloc[:, :3].sum(axis=1)), table)
+    logs = np.log2(table + 1)
+    assert_reads_as(logs.assign(Total=np.log2(table.sum(axis=1) + 1)), logs, samples="*")
+    with pytest.raises(cx.InputError, match="no column holds numbers"):
+        cx.read_expression(annotated[["Start", "End"]])
+    for values in (table.assign(s5=table["s5"] // 5), table.iloc[:12], logs.sub(logs.median(axis=1) + 0.01, axis=0)):
+        course = values.rename(columns={"s0": "Start", "s5": "End"})
+        with pytest.raises(cx.InputError, match=r"--drop-samples '(Start,End|End,Start)'"):
+            cx.read_expression(course)
+        assert_reads_as(course, course, samples="*")
 
 
 def test_a_virus_is_no_measure_and_gc_content_no_result():
