@@ -69,7 +69,10 @@ class Finished:
             for path in (folder / f"sp{names.index(name) + 1}.zarr", locate(facts["store"])):  # it may have been moved
                 if (store := Store.peek(path)) and store.attrs["key"] == facts.get("key"):
                     return _named(Similarity.open(path), name, gene_names())
-            raise StoreError(f"The network of {name} is no longer at {facts['store']}. Run compare again to build it.")
+            raise StoreError(
+                f"The network of {name} is no longer at {facts['store']}, or an older release made this folder. Run "
+                "compare again, with --overwrite."
+            )
 
         def table(first: str, second: str) -> pd.DataFrame:
             place = folder / pair_folders(names)(first, second) if len(names) > 2 else folder

@@ -2,17 +2,18 @@
 
 import logging
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from coexpr_dask.blocks.locations import locate
+from coexpr_dask.blocks.locations import locate, paths_among
 from coexpr_dask.errors import InputError, examples
 from coexpr_dask.io.gene_lists import read_gene_list
 from coexpr_dask.io.ids import Renaming
 from coexpr_dask.io.network_files import check_edge_file, genes_of, write_edges
 from coexpr_dask.io.symbols import taking_symbols, with_symbols
-from coexpr_dask.modules.labels import hubs_of, module_name, read_modules, with_colors
+from coexpr_dask.modules.labels import hubs_of, module_name, module_table, read_modules, with_colors
 from coexpr_dask.runs.result import Analysis, Loaded, Needs
 from coexpr_dask.settings.networks import EdgeSettings
 from coexpr_dask.similarity.edges import edge_list_bytes, edge_tasks, find_edges
@@ -27,10 +28,11 @@ _BYTES_AN_EDGE_FOUND = 12  # held while tasks find more
 class WriteEdges(Analysis[EdgeSettings, str]):
     def load(self) -> Loaded:
         self.file, self.network = check_edge_file(self.settings.file or ""), as_similarity(self.settings.network)
+        self.modules = self._modules()
         self.nodes = self._nodes()
         self.is_part = self.settings.module is not None or self.settings.genes is not None
         self.node_file = self._node_file()
-        for file in {self.file, self.node_file}.intersection(self.context.inputs):
+        for file in {self.file, self.node_file}.intersection([*self.context.inputs, *paths_among(self.modules)]):
             raise InputError(f"{file} is an input, and this run would replace it. Use another --out or --nodes.")
         settings, n = self.settings, len(self.nodes)
         self.top = settings.top or (10 if settings.threshold is None and not self.is_part else None)
@@ -45,13 +47,18 @@ class WriteEdges(Analysis[EdgeSettings, str]):
         self.engine.reserve(found, what, room=room, likely=self.likely / max(1, self.most))
         return Loaded(self.network.attrs["key"], [{"source": str(self.network.path), "n_genes": n}])
 
+    def _modules(self) -> Any:
+        """Return the modules that were given or, for the TOM of a run, that run's."""
+        place, source = self.network.path, self.settings.modules
+        if source is None and place.name == "tom.zarr" and (place.parent / "modules.tsv").is_file():
+            source = place.parent
+        return module_table(source)
+
     def _nodes(self) -> pd.DataFrame:
         """Return the genes to export, in the store's order, with all that is known of them."""
         settings, network = self.settings, self.network
         renaming = taking_symbols(Renaming(), network.symbols, network.genes)
-        nodes, source = pd.DataFrame({"gene": network.genes}), settings.modules
-        if source is None and network.path.name == "tom.zarr" and (network.path.parent / "modules.tsv").is_file():
-            source = network.path.parent
+        nodes, source = pd.DataFrame({"gene": network.genes}), self.modules
         if source is not None:
             labels = read_modules(source, network.genes, renaming)
             grey = 0 if labels["module"].dtype.kind == "i" else "grey"

@@ -13,7 +13,7 @@ from coexpr_dask.blocks.locations import is_location, locate
 from coexpr_dask.errors import InputError, examples
 from coexpr_dask.io.gene_sets import GeneSets, read_gene_sets
 from coexpr_dask.io.ids import Renaming, require_known
-from coexpr_dask.io.orthologs import listed_copies
+from coexpr_dask.io.orthologs import GENES, listed_copies
 from coexpr_dask.io.samples import read_sheet, require_one_spelling
 from coexpr_dask.io.symbols import Symbols
 from coexpr_dask.io.table import Table
@@ -140,9 +140,10 @@ def module_traits(
     """
     from scipy import special
 
+    eigengenes = eigengenes.rename(index=str)
     rows, traits = [], read_traits(traits, eigengenes.index.tolist(), case_sensitive=case_sensitive)
     traits = traits if original else traits.join(combined(traits))
-    names = [str(column).removeprefix("ME") for column in eigengenes]
+    names = [re.sub(r"^ME(?=[a-z\d])", "", str(column)) for column in eigengenes]
     modules = list(map(int, names)) if all(map(str.isdecimal, names)) else names
     for name, column in traits.items():
         trait = column.dropna()
@@ -178,6 +179,8 @@ def _last_level(trait: pd.Series) -> str:
 
 
 def _checked(labels: pd.Series) -> pd.Series:
+    if not isinstance(labels, pd.Series):
+        raise InputError("Give the labels as a Series of modules that is indexed by gene, such as genes['module'].")
     return read_modules(labels.rename("module"), set(labels.index.astype(str)), Renaming())["module"]
 
 
@@ -266,14 +269,10 @@ def read_gene_scores(conservation: Any, genes: Collection[str]) -> pd.DataFrame:
             conservation = locate(conservation) / "conservation.tsv"
         file = Table(conservation)
         name, table = file.name, file.frame(file.header(("genesp1",)))
-    if not {"gene_sp1", "gene_sp2", "CCS"} <= set(table.columns):
+    if "CCS" not in table or table.filter(GENES).columns.empty:
         raise InputError(f"{name} needs gene_sp1, gene_sp2 and CCS. It should be the conservation.tsv of compare.")
-    sides = [
-        listed_copies(table[side].astype(str).str.removeprefix("'"), genes).explode()
-        for side in ("gene_sp1", "gene_sp2")
-    ]
-    ids = max(sides, key=lambda side: side.isin(genes).sum())
-    require_known(name, ids, genes)
+    table = table.reset_index(drop=True)
+    require_known(name, ids := _own_side(name, table, genes), genes)
     scores = table.filter(_SCORES).apply(
         lambda column: column.map(lambda cell: parse_number(str(cell).replace(",", ".")))
     )
@@ -281,6 +280,21 @@ def read_gene_scores(conservation: Any, genes: Collection[str]) -> pd.DataFrame:
     if "significant" in table:
         scores["significant"] = table["significant"].astype(str).str.lower() == "true"
     return scores.loc[ids.index].groupby(ids.to_numpy()).max()
+
+
+def _own_side(name: str, table: pd.DataFrame, genes: Collection[str]) -> pd.Series:
+    """Return the ids of the species that has these genes, by row."""
+    columns = [cells.astype(str).str.removeprefix("'") for _, cells in table.filter(GENES).items()]
+    sides = [listed_copies(cells, genes).explode() for cells in columns]
+    known = [side.isin(genes).groupby(level=0).any() for side in sides]
+    # Species that share their symbols agree in most rows, and then the side does not matter.
+    either = known[0] & known[-1] & (columns[0] != columns[-1])
+    if either.sum() > 0.25 * (known[0] | known[-1]).sum():
+        raise InputError(
+            f"In {name}, both gene_sp1 and gene_sp2 hold the modules' ids, so the species is not clear. Give a copy "
+            "without the other species' column."
+        )
+    return sides[int(np.argmax([one.sum() for one in known]))]
 
 
 def module_conservation(labels: pd.Series, conservation: Any) -> pd.DataFrame:

@@ -55,15 +55,18 @@ def hubs_of(genes: pd.DataFrame) -> pd.DataFrame:
     return ranked.groupby("module").head(HUBS)
 
 
-def read_modules(source: Any, genes: Collection[str], renaming: Renaming) -> pd.DataFrame:
-    """Return each listed gene's ``module``, a number or else a name, and its ``kME`` if the table has one."""
+def module_table(source: Any) -> Any:
+    """Return the table of a run of modules, given the run or its folder. Any other source is returned as it is."""
     if is_location(source) and locate(source).is_dir():
         if not (locate(source) / "modules.tsv").is_file():
             raise InputError(f"{source} has no modules.tsv. Give the folder of a run of modules, or a table.")
-        source = locate(source) / "modules.tsv"
-    elif isinstance(getattr(source, "genes", None), pd.DataFrame):
-        source = source.genes
-    name, table = read_gene_table(source, "the modules", genes, renaming)
+        return locate(source) / "modules.tsv"
+    return source.genes if isinstance(getattr(source, "genes", None), pd.DataFrame) else source
+
+
+def read_modules(source: Any, genes: Collection[str], renaming: Renaming) -> pd.DataFrame:
+    """Return each listed gene's ``module``, a number or else a name, and its ``kME`` if the table has one."""
+    name, table = read_gene_table(module_table(source), "the modules", genes, renaming)
     headers = list(map(simplify, table.columns))
     place = next((headers.index(header) for header in _HEADERS if header in headers), 0 if len(headers) == 1 else None)
     if place is None:

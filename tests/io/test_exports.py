@@ -105,8 +105,11 @@ def test_edges_never_replace_an_input_or_write_half_their_files(cli):
     network = cx.calculate_similarity(cx.simulate_modules(60, 20)[0], store="a.zarr")
     Path("genes.tsv").write_text("\n".join(network.genes[:9]))
     Path("nodes.tsv").write_text("mine")
+    Path("run").mkdir()
+    pd.Series(1, network.genes, name="module").to_csv("run/modules.tsv", sep="\t")
     before = snapshot(".")
     for options, message in (
+        (["--modules", "run", "--out", "new.tsv", "--nodes", "run/modules.tsv", "--overwrite"], "is an input"),
         (["--out", "genes.tsv", "--overwrite"], "is an input"),
         (["--out", "new.tsv", "--nodes", "nodes.tsv"], "--overwrite"),
     ):

@@ -101,3 +101,14 @@ def test_modules_may_be_colours_and_a_gene_may_be_listed_twice():
     assert cx.module_conservation(colours, pairs)["n_genes"].tolist() == [20, 20, 20]
     with pytest.raises(cx.InputError, match=r"method must be one of.*got a DataFrame"):
         cx.compare_conditions(pairs, pairs)
+
+
+def test_species_that_use_one_id_for_different_genes_are_not_mixed_up():
+    labels = pd.Series(np.repeat([1, 2], 20)).rename(index="g{}".format)
+    pairs = pd.DataFrame({"gene_sp1": labels.index[::-1], "gene_sp2": labels.index, "CCS": labels.to_numpy() / 4})
+    with pytest.raises(cx.InputError, match="the species is not clear"):
+        cx.module_conservation(labels, pairs)
+    for clear in (pairs.drop(columns="gene_sp1"), pairs.assign(gene_sp1=labels.index)):
+        assert cx.module_conservation(labels, clear)["median_CCS"].tolist() == [0.25, 0.5]
+    with pytest.raises(cx.InputError, match="as a Series"):
+        cx.module_conservation(labels.to_dict(), pairs)
