@@ -32,7 +32,8 @@ class ColumnTraits:
         self.unit = np.nan_to_num(logs / np.linalg.norm(logs, axis=0))
         self.r, self.typical = self._likeness(np.ones(len(self.n), bool))
         # Logs of many weak genes are negative too, but go together.
-        self.centred = (np.median(self.negative) > 0.2) & (np.mean(self.is_log) > 0.5) & (self.typical < 0.7)
+        self.around_zero = (max(np.median(self.negative), np.mean(self.negative)) > 0.2) & (self.typical < 0.7)
+        self.centred = self.around_zero & (np.mean(self.is_log) > 0.5)
         self.sparse = (self.zeros >= 0.5) & (self.negative == 0)  # as a shallow library or a cell is
         self.full = ~self.sparse & (self.negative < 0.4)
 
@@ -79,14 +80,13 @@ class ColumnTraits:
         # A library that goes with its fellows may be deeper or shallower than they are.
         ratio = self.level / np.median(self.level)
         level &= (r < 0.6 * typical) | (typical <= 0.4) | (ratio > 100) | self.is_log
-        unsigned = (self.negative == 0) & (np.median(self.negative) > max(0.08, 10 / len(self.values)))
         found = {
             "negative values": signed,
             "whole numbers among fractions, or the reverse": fractions,
             "from 0 to 1, like p-values": self.centred & (self.rising[0] >= 0) & (self.largest <= 1),
             "far higher or lower than the others": level,
             "unrelated to the others": self._unrelated(named_unlike_the_rest(names)),
-            "never negative, as the others are": unsigned & ((r < 0.7 * typical) | self._spread_otherwise()),
+            "never negative, as the others are": self._never_negative(),
         }
         # Several that are odd in one way, and go together, are another tissue or another study.
         suspects = np.flatnonzero(np.any(list(found.values()), axis=0) & ~self.sparse)[:500]
@@ -122,6 +122,14 @@ class ColumnTraits:
         gap = (np.arctanh(min(typical, 0.99)) - np.arctanh(r.clip(-0.99, 0.99))) * np.sqrt(self.n)
         beyond_chance = odd_name | (gap > 3 + np.sqrt(2 * np.log(len(r))))
         return np.asarray((narrow | lone & (wide | (r < np.quantile(r, 0.25) - 0.15))) & beyond_chance)
+
+    def _never_negative(self) -> Flags:
+        """Flag the columns that lack the others' negative values, and are not just shifted by a deeper library."""
+        r, typical, width = self.r, self.typical, self.high - self.low
+        enough = np.maximum(np.where(r < 0.4 * typical, 0.03, 0.08), 10 / len(self.values))
+        shifted = self.around_zero & (self.low > 0.25 * width)
+        unlike = (r < 0.7 * typical) | self._spread_otherwise()
+        return np.asarray((self.negative == 0) & (np.median(self.negative) > enough) & unlike & ~shifted)
 
     def _spread_otherwise(self) -> Flags:
         return np.asarray(np.abs(np.log(self.tail / np.median(self.tail))) > 0.45)

@@ -20,6 +20,20 @@ def derived_column(values: Values) -> dict[int, str]:
     return _row_statistic(values[:: max(1, len(values) // 100)]) or _group_statistic(values) or _weighted_sum(values)
 
 
+def summaries_of_the_rest(values: Values, suspects: NDArray[np.bool_]) -> dict[int, str]:
+    """Return the suspects that sum up the other columns. Two summaries would hide each other from `derived_column`."""
+    if not 2 <= suspects.sum() <= min(_PROBES, len(suspects) - 3):
+        return {}
+    values = values[~np.isnan(values).any(axis=1)]
+    if len(values) < _FEWEST_ROWS:
+        return {}
+    values, found = values[:: max(1, len(values) // 100)], {}
+    for place in np.flatnonzero(suspects).tolist():
+        if why := _row_statistic(np.column_stack([values[:, place], values[:, ~suspects]])).get(0):
+            found[place] = why
+    return found
+
+
 def twin_columns(values: Values, is_log: NDArray[np.bool_]) -> tuple[int, int] | None:
     """Return two columns that measure one sample, if there are any."""
     values = values[(values > np.fmin.reduce(values)).all(axis=1)]  # without gaps, and above any floor

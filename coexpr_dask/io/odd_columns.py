@@ -14,7 +14,7 @@ from coexpr_dask.errors import InputError, examples
 from coexpr_dask.io.column_names import ANNOTATION_OR_SAMPLE, TRAITS, named_unlike_the_rest, paired_families
 from coexpr_dask.io.column_noise import columns_with_one_noise, noiseless_column
 from coexpr_dask.io.column_traits import LARGEST_LOG, ColumnTraits, Flags, Values
-from coexpr_dask.io.derived_columns import derived_column, twin_columns, zero_with_a_group
+from coexpr_dask.io.derived_columns import derived_column, summaries_of_the_rest, twin_columns, zero_with_a_group
 from coexpr_dask.io.result_columns import among_results, statistics_of_change
 from coexpr_dask.io.text import simplify
 
@@ -95,6 +95,7 @@ def _hidden(traits: ColumnTraits, names: list[str], places: list[int], results: 
     """Return columns that look like samples at first sight, and may not be."""
     return (
         traits.misfits(names)
+        or summaries_of_the_rest(traits.values, named_unlike_the_rest(names))
         or noiseless_column(traits.values, traits.is_log)
         or zero_with_a_group(traits.values)
         or statistics_of_change(traits)

@@ -114,7 +114,7 @@ def annotation(rng, table):
 
 
 @pytest.mark.parametrize("scale", ["counts", "fpkm", "logs", "centred"])
-@pytest.mark.parametrize("seeds", [range(20), pytest.param(range(20, 60), marks=pytest.mark.slow)])
+@pytest.mark.parametrize("seeds", [[*range(20), 168, 322], pytest.param(range(20, 60), marks=pytest.mark.slow)])
 def test_annotation_under_any_name_gives_the_clean_table_or_a_refusal(scale, seeds):
     read = 0
     for seed in seeds:
